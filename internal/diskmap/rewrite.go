@@ -1,0 +1,78 @@
+package diskmap
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+)
+
+// rewrite replaces the file by one that holds entries, with as many buckets
+// as they need. Every page is written out, so that later commits allocate
+// nothing and a page of zeros is always damage.
+func (m *Map) rewrite(entries map[string][]byte) error {
+	pages, err := spread(entries, max(m.buckets, minBuckets))
+	if err != nil {
+		return err
+	}
+	temp := m.path + ".new"
+	file, _, err := m.opts.open(temp, os.O_RDWR|os.O_CREATE|os.O_TRUNC)
+	if err != nil {
+		return err
+	}
+	if err = writeAll(file, m.opts.Version, pages); err == nil {
+		err = os.Rename(temp, m.path)
+	}
+	if err != nil {
+		return errors.Join(err, file.Close(), os.Remove(temp))
+	}
+	_ = m.Close() // Nothing in the old file matters any more.
+	m.file, m.buckets, m.pages, m.journal = file, uint32(len(pages)), pages, journal{}
+	return nil
+}
+
+// spread deals entries into buckets, doubling their number until all fit.
+func spread(entries map[string][]byte, buckets uint32) (map[uint32]*page, error) {
+	for key, value := range entries {
+		if size := entryHeaderSize + len(key) + len(value); size > pageCapacity {
+			return nil, fmt.Errorf("a record of %d bytes is over the limit of %d", size, pageCapacity)
+		}
+	}
+	for ; buckets <= maxBuckets; buckets *= 2 {
+		pages := make(map[uint32]*page, buckets)
+		for bucket := range buckets {
+			pages[bucket] = newPage(bucket)
+		}
+		for key, value := range entries {
+			pages[bucketOf(key, buckets)].entries[key] = value
+		}
+		if allFit(pages) {
+			return pages, nil
+		}
+	}
+	return nil, fmt.Errorf("%d records do not fit in the largest store", len(entries))
+}
+
+func writeAll(file File, version uint32, pages map[uint32]*page) error {
+	w := bufio.NewWriterSize(io.NewOffsetWriter(file, 0), slotPages*pageSize)
+	buf := make([]byte, bucketOffset(0))
+	copy(buf, encodeHeader(version, uint32(len(pages))))
+	_, _ = w.Write(buf) // Flush reports the first error.
+	for bucket := range uint32(len(pages)) {
+		_, _ = w.Write(pages[bucket].appendTo(buf[:0]))
+	}
+	if err := w.Flush(); err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
+func (m *Map) syncDir() error {
+	dir, _, err := m.opts.open(filepath.Dir(m.path), os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

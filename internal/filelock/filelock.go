@@ -1,0 +1,74 @@
+// Package filelock takes flock(2) locks within a deadline.
+package filelock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/gofrs/flock"
+)
+
+// A BusyError reports that the context ended while another process held the lock.
+type BusyError struct {
+	Path  string
+	Cause error
+}
+
+func (e *BusyError) Error() string {
+	return fmt.Sprintf("another process holds the lock %q; if this lasts, find it with lslocks and end it", e.Path)
+}
+
+func (e *BusyError) Unwrap() error { return e.Cause }
+
+// A Lock is held until Release, or until the process ends.
+type Lock struct{ file *flock.Flock }
+
+// Exclusive locks path, creating it if need be.
+func Exclusive(ctx context.Context, path string) (Lock, error) {
+	file := flock.New(path, flock.SetPermissions(0o600))
+	return acquire(ctx, file, file.TryLock, file.Lock)
+}
+
+// Shared locks path against writers and creates nothing. A missing file has
+// never had a writer, so the Lock then holds nothing.
+func Shared(ctx context.Context, path string) (Lock, error) {
+	file := flock.New(path, flock.SetFlag(os.O_RDONLY))
+	lock, err := acquire(ctx, file, file.TryRLock, file.RLock)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Lock{}, nil
+	}
+	return lock, err
+}
+
+// acquire waits in the kernel rather than by polling, so that a burst of
+// callers is served back to back.
+func acquire(ctx context.Context, file *flock.Flock, try func() (bool, error), wait func() error) (Lock, error) {
+	lock := Lock{file}
+	if ok, err := try(); ok || err != nil {
+		return lock, err
+	}
+	done := make(chan error)
+	go func() {
+		select {
+		case done <- wait():
+		case <-ctx.Done():
+			lock.Release()
+		}
+	}()
+	select {
+	case err := <-done:
+		return lock, err
+	case <-ctx.Done():
+		return Lock{}, &BusyError{Path: file.Path(), Cause: ctx.Err()}
+	}
+}
+
+// Release gives the lock up.
+func (l Lock) Release() {
+	if l.file != nil {
+		_ = l.file.Close() // Closing the descriptor unlocks, whatever it reports.
+	}
+}

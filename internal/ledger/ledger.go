@@ -1,0 +1,103 @@
+// Package ledger is a node's record of who holds which address. It keeps the
+// lease store and host-local's address files in agreement, and knows which
+// leases are dead. The plugin, the CLI and the agent all go through it.
+//
+// A change takes four steps, in an order that is safe to stop anywhere:
+//
+//  1. remove the files of released leases
+//  2. commit the store, with a new stamp for each directory touched
+//  3. write the files of new leases
+//  4. seal those directories with the stamp
+//
+// So a file that the store does not know is always someone else's, and is
+// adopted; and a lease without files was never announced or is being released.
+// A directory whose seal is broken, by a crash or by host-local, is compared
+// with the store before anything else happens.
+package ledger
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/hostlocal"
+	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
+	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
+)
+
+// sharedSpace is the address space of all networks that draw on Kubernetes.
+// Any other network is a space of its own, under its name.
+const sharedSpace = ""
+
+// NodeDir returns the directory of the store and of the node's other state.
+// No network's name starts with an underscore.
+func NodeDir(dataDir string) string { return filepath.Join(dataDir, "_node") }
+
+// A Ledger is the record as one network sees it.
+type Ledger struct {
+	DataDir string
+	Network string
+	// Shared says that the network draws on Kubernetes. A transaction then
+	// covers every network that does.
+	Shared bool
+	Host   *liveness.Host
+	// Log gets a line for each change, once it is committed.
+	Log *slog.Logger
+	// Wrap, if set, stands between the Ledger and the files that it writes.
+	Wrap func(alloc.File) alloc.File
+}
+
+type mode int
+
+const (
+	viewing mode = iota
+	releasing
+	allocating
+)
+
+// Add runs fn in a transaction that may allocate, and commits if fn succeeds.
+// fn may run twice, if the store proves damaged.
+func (l Ledger) Add(ctx context.Context, fn func(*Tx) error) error {
+	if err := os.MkdirAll(l.dir(l.Network).Path, 0o700); err != nil {
+		return err
+	}
+	return l.store().Update(ctx, l.transaction(ctx, allocating, true, fn))
+}
+
+// Update is like Add for transactions that only release. It creates no state
+// and works on a full disk.
+func (l Ledger) Update(ctx context.Context, fn func(*Tx) error) error {
+	if store := l.store(); store.Exists() {
+		return store.Update(ctx, l.transaction(ctx, releasing, true, fn))
+	}
+	return l.store().View(ctx, l.transaction(ctx, releasing, false, fn))
+}
+
+// View runs fn on what the next transaction would see, and changes nothing.
+// Whatever fn releases is released for its own eyes only.
+func (l Ledger) View(ctx context.Context, fn func(*Tx) error) error {
+	return l.store().View(ctx, l.transaction(ctx, viewing, false, fn))
+}
+
+func (l Ledger) transaction(ctx context.Context, mode mode, stored bool, fn func(*Tx) error) func(*alloc.Tx) error {
+	return func(db *alloc.Tx) error {
+		tx := &Tx{ledger: l, db: db, mode: mode, stored: stored}
+		defer tx.unlock()
+		if err := tx.begin(ctx); err != nil {
+			return err
+		}
+		if err := fn(tx); err != nil || mode == viewing {
+			return err
+		}
+		return tx.commit()
+	}
+}
+
+func (l Ledger) store() alloc.Store {
+	return alloc.Store{Dir: NodeDir(l.DataDir), Now: l.Host.Now, Wrap: l.Wrap}
+}
+
+func (l Ledger) dir(network string) hostlocal.Dir {
+	return hostlocal.Dir{Path: filepath.Join(l.DataDir, network), Wrap: l.Wrap}
+}

@@ -1,0 +1,55 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
+)
+
+// Dead reports whether a lease is from an earlier boot or its network
+// namespace no longer exists. Any doubt means alive.
+func (tx *Tx) Dead(l alloc.Lease) bool {
+	return tx.outlived(l) || tx.ledger.Host.Gone(l.Netns)
+}
+
+// Attached reports whether the lease's interface provably still exists.
+func (tx *Tx) Attached(l alloc.Lease) bool {
+	return !tx.outlived(l) && tx.ledger.Host.HasInterface(l.Netns, l.IfName)
+}
+
+// Witness records which namespace has an nsid now, which proves the death of
+// any that had it before. The namespace must be pinned until the commit.
+func (tx *Tx) Witness(netns alloc.Netns) {
+	if netns.HostCookie != 0 {
+		tx.db.SetMark(nsidMark(netns), netns.Cookie)
+	}
+}
+
+// outlived reports the deaths that the record proves without the kernel's help.
+func (tx *Tx) outlived(l alloc.Lease) bool {
+	if tx.ledger.Host.Rebooted(l.Bound) {
+		return true
+	}
+	if l.Netns.HostCookie == 0 {
+		return false
+	}
+	latest := tx.db.Mark(nsidMark(l.Netns))
+	return latest != 0 && latest != l.Netns.Cookie
+}
+
+// witnessAgain recovers what Witness recorded from the leases of a salvaged store.
+func (tx *Tx) witnessAgain() {
+	leases := tx.db.Leases()
+	slices.SortFunc(leases, func(a, b alloc.Lease) int { return cmp.Compare(a.Bound.Uptime, b.Bound.Uptime) })
+	for _, l := range leases {
+		if l.Bound.Boot == tx.Now().Boot {
+			tx.Witness(l.Netns)
+		}
+	}
+}
+
+func nsidMark(netns alloc.Netns) string {
+	return fmt.Sprintf("nsid/%d/%d", netns.HostCookie, netns.ID)
+}

@@ -1,0 +1,127 @@
+package alloc
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"go4.org/netipx"
+)
+
+// A picker chooses addresses and changes nothing.
+type picker struct {
+	Policy
+	tx    *Tx
+	space string
+}
+
+type pick struct {
+	ip     netip.Addr
+	cursor string // the key of the round-robin that moves to ip, if any
+}
+
+func (p picker) pick(index int, want Want) (pick, error) {
+	if want.IP.IsValid() {
+		return p.requested(want)
+	}
+	if got, ok := p.next(spansOf(want.Ranges, Range.Dynamic), want.After); ok {
+		return got, nil
+	}
+	if !p.SpareBand {
+		if got, ok := p.next(spansOf(want.Ranges, Range.Static), want.After); ok {
+			return got, nil
+		}
+	}
+	return pick{}, &FullError{Want: index}
+}
+
+func (p picker) requested(want Want) (pick, error) {
+	if _, ok := want.RangeOf(want.IP); !ok {
+		return pick{}, &OutOfRangeError{IP: want.IP}
+	}
+	if holder, ok := p.liveHolder(want.IP); ok {
+		return pick{}, &TakenError{IP: want.IP, Holder: holder}
+	}
+	got := pick{ip: want.IP}
+	if p.FollowRequests {
+		if spans := spansOf(want.Ranges, Range.Dynamic); spanOf(spans, want.IP) >= 0 {
+			got.cursor = cursorKey(p.space, spans[0].From())
+		}
+	}
+	return got, nil
+}
+
+// next returns the best address in spans: free, else dead, else cooling.
+func (p picker) next(spans []netipx.IPRange, after netip.Addr) (pick, bool) {
+	if len(spans) == 0 {
+		return pick{}, false
+	}
+	cursor := cursorKey(p.space, spans[0].From())
+	if last, ok := netip.AddrFromSlice(p.tx.db.Get(cursor)); ok {
+		after = last
+	}
+	spans = rotate(spans, after)
+
+	var coolest netip.Addr
+	var longest time.Duration
+	for ip := range p.tx.scan(p.space, spans, false) {
+		age, cooling := p.tx.coolingFor(p.space, ip, p.Cooldown)
+		if !cooling {
+			return pick{ip, cursor}, true
+		}
+		if !coolest.IsValid() || age > longest {
+			coolest, longest = ip, age
+		}
+	}
+	for ip := range p.tx.scan(p.space, spans, true) {
+		if _, alive := p.liveHolder(ip); !alive {
+			return pick{ip, cursor}, true
+		}
+	}
+	return pick{coolest, cursor}, coolest.IsValid()
+}
+
+func (p picker) liveHolder(ip netip.Addr) (Lease, bool) {
+	for _, holder := range p.tx.Holders(p.space, ip) {
+		if p.Dead == nil || !p.Dead(holder) {
+			return holder, true
+		}
+	}
+	return Lease{}, false
+}
+
+// spansOf joins one part of each range, in order, with no address twice.
+func spansOf(ranges []Range, part func(Range) []netipx.IPRange) []netipx.IPRange {
+	var spans []netipx.IPRange
+	for _, r := range ranges {
+		own := part(r)
+		var b netipx.IPSetBuilder
+		for _, span := range own {
+			b.AddRange(span)
+		}
+		for _, earlier := range spans {
+			if slices.ContainsFunc(own, earlier.Overlaps) {
+				b.RemoveRange(earlier)
+			}
+		}
+		spans = append(spans, rangesOf(&b)...)
+	}
+	return spans
+}
+
+func spanOf(spans []netipx.IPRange, ip netip.Addr) int {
+	return slices.IndexFunc(spans, func(span netipx.IPRange) bool { return span.Contains(ip) })
+}
+
+// rotate reorders spans to start just after ip and end with it, if they have it.
+func rotate(spans []netipx.IPRange, ip netip.Addr) []netipx.IPRange {
+	i := spanOf(spans, ip)
+	if i < 0 {
+		return spans
+	}
+	var head []netipx.IPRange
+	if ip != spans[i].To() {
+		head = append(head, netipx.IPRangeFrom(ip.Next(), spans[i].To()))
+	}
+	return append(slices.Concat(head, spans[i+1:], spans[:i]), netipx.IPRangeFrom(spans[i].From(), ip))
+}
