@@ -1,0 +1,185 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// IPPool offers subnets to the pods on the nodes that it selects. Of the pools
+// that match a node, those with the highest priority win.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,shortName=ipp
+// +kubebuilder:subresource:status
+// +kubebuilder:validation:XValidation:rule="self.metadata.name != 'default'",message="the name default is reserved for each node's podCIDRs; choose another"
+// +kubebuilder:printcolumn:name="Priority",type=integer,JSONPath=".spec.priority"
+// +kubebuilder:printcolumn:name="Selector",type=string,JSONPath=".spec.nodeSelector"
+// +kubebuilder:printcolumn:name="First Subnet",type=string,JSONPath=".spec.subnets[0].cidr"
+// +kubebuilder:printcolumn:name="Nodes",type=integer,JSONPath=".status.matchingNodes"
+// +kubebuilder:printcolumn:name="Blocks Used",type=integer,JSONPath=".status.blocksUsed"
+// +kubebuilder:printcolumn:name="Blocks Total",type=integer,JSONPath=".status.blocksTotal"
+// +kubebuilder:printcolumn:name="Valid",type=string,JSONPath=".status.conditions[?(@.type=='Valid')].status"
+// +kubebuilder:printcolumn:name="When Full",type=string,JSONPath=".spec.whenFull",priority=1
+// +kubebuilder:printcolumn:name="Disabled",type=boolean,JSONPath=".spec.disabled",priority=1
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=".metadata.creationTimestamp"
+type IPPool struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec IPPoolSpec `json:"spec"`
+	// +optional
+	Status IPPoolStatus `json:"status,omitzero"`
+}
+
+// IPPoolSpec says whom a pool serves, and with which addresses.
+type IPPoolSpec struct {
+	// NodeSelector is a label selector, as for kubectl get nodes -l. An empty
+	// one matches every node.
+	// +kubebuilder:validation:MaxLength=4096
+	// +kubebuilder:validation:XValidation:rule=`self.trim() == '' || (self + ',').matches(r'^(\s*(!\s*[-\w./]+|[-\w./]+(\s*(==?|!=|<|>)\s*[-\w.]*|\s+(in|notin)\s*\([-\w.,\s]*\))?)\s*,)+$')`,message="must be a label selector, such as app=video,tier in (a,b),!spot"
+	NodeSelector string `json:"nodeSelector,omitempty"`
+
+	// Priority ranks the pools that match a node: the highest wins, and tied
+	// pools are joined. The node's own podCIDRs have priority 0.
+	// +kubebuilder:default=0
+	Priority int32 `json:"priority,omitempty"`
+
+	// Subnets hold the pool's addresses, and are used in this order.
+	// +required
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=atomic
+	Subnets []Subnet `json:"subnets,omitempty"`
+
+	// Routes are added to those of the network.
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=atomic
+	Routes []Route `json:"routes,omitempty"`
+
+	// Namespaces, if set, confines the pool to the pods of these namespaces,
+	// and keeps its addresses from all other pods.
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	// +listType=set
+	Namespaces []string `json:"namespaces,omitempty"`
+
+	// Networks, if set, confines the pool to the CNI networks of these names.
+	// A network that any pool names uses only the pools that name it.
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=253
+	// +kubebuilder:validation:items:Pattern=`^[a-zA-Z0-9][-a-zA-Z0-9_.]*$`
+	// +listType=set
+	Networks []string `json:"networks,omitempty"`
+
+	// WhenFull says what becomes of a pod for which the pool has no address.
+	// +kubebuilder:default=Fail
+	WhenFull WhenFull `json:"whenFull,omitempty"`
+
+	// Disabled makes the pool behave as if it were full. Running pods keep
+	// their addresses.
+	Disabled bool `json:"disabled,omitempty"`
+}
+
+// WhenFull is a pool's answer to running out of addresses. Empty means Fail.
+// +kubebuilder:validation:Enum=Fail;NextPriority
+type WhenFull string
+
+const (
+	// WhenFullFail leaves the pod without an address.
+	WhenFullFail WhenFull = "Fail"
+	// WhenFullNextPriority tries the pools of the next lower priority,
+	// provided that every pool tied with this one says so too.
+	WhenFullNextPriority WhenFull = "NextPriority"
+)
+
+// Subnet is one range of a pool's addresses.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.nodeMaskSize) || !isCIDR(self.cidr) || self.nodeMaskSize >= cidr(self.cidr).prefixLength()",message="a block cannot be larger than cidr; raise nodeMaskSize to its prefix length or more",fieldPath=".nodeMaskSize"
+// +kubebuilder:validation:XValidation:rule="!has(self.nodeMaskSize) || !isCIDR(self.cidr) || self.nodeMaskSize <= cidr(self.cidr).prefixLength() + 16",message="must be at most 16 more than the prefix length of cidr; lower it or use a smaller cidr",fieldPath=".nodeMaskSize"
+// +kubebuilder:validation:XValidation:rule="!has(self.nodeMaskSize) || self.nodeMaskSize <= (self.cidr.contains(':') ? 128 : 32) - (has(self.gateway) ? 0 : 2)",message="must be at most 30 for IPv4 and 126 for IPv6, or 32 and 128 with a gateway",fieldPath=".nodeMaskSize"
+// +kubebuilder:validation:XValidation:rule="!has(self.nodeMaskSize) || !isCIDR(self.cidr) || cidr(self.cidr).prefixLength() <= (self.cidr.contains(':') ? 124 : 28)",message="a subnet with nodeMaskSize needs at least 14 addresses; use a /28 or larger, or for IPv6 a /124",fieldPath=".cidr"
+// +kubebuilder:validation:XValidation:rule="!has(self.gateway) || has(self.nodeMaskSize)",message="needs nodeMaskSize; without it pods use the gateway of the node's podCIDR",fieldPath=".gateway"
+// +kubebuilder:validation:XValidation:rule="!has(self.gateway) || !isIP(self.gateway) || !isCIDR(self.cidr) || (cidr(self.cidr).containsIP(self.gateway) && ip(self.gateway) != cidr(self.cidr).masked().ip())",message="must be a host address inside cidr",fieldPath=".gateway"
+// +kubebuilder:validation:XValidation:rule="!has(self.exclude) || self.exclude.all(e, e.contains(':') == self.cidr.contains(':'))",message="must be of the same IP family as cidr",fieldPath=".exclude"
+type Subnet struct {
+	// CIDR is the subnet, such as 10.50.0.0/16. Host bits are ignored.
+	// +kubebuilder:validation:MaxLength=49
+	// +kubebuilder:validation:XValidation:rule="isCIDR(self)",message="must be a CIDR, such as 10.50.0.0/16 or fd00:50::/56"
+	CIDR string `json:"cidr"`
+
+	// NodeMaskSize, if set, cuts the subnet into blocks of this prefix length,
+	// each held by one node. Without it a node uses only the part of the
+	// subnet that lies inside its own podCIDR.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=128
+	NodeMaskSize int32 `json:"nodeMaskSize,omitempty"`
+
+	// Zone, if set, confines the subnet to nodes whose
+	// topology.kubernetes.io/zone label has this value.
+	// +kubebuilder:validation:MaxLength=63
+	Zone string `json:"zone,omitempty"`
+
+	// Exclude lists what is never handed out: addresses, CIDRs, and ranges
+	// such as 10.50.1.10-10.50.1.20.
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=91
+	// +kubebuilder:validation:items:XValidation:rule="isIP(self) || isCIDR(self) || (self.contains('-') && self.split('-', 2).all(end, isIP(end)))",message="must be an address, a CIDR, or a range such as 10.50.1.10-10.50.1.20"
+	// +listType=atomic
+	Exclude []string `json:"exclude,omitempty"`
+
+	// Gateway, if set, makes the subnet one flat segment: pods get the
+	// subnet's prefix length and this gateway. It needs nodeMaskSize.
+	// +kubebuilder:validation:MaxLength=45
+	// +kubebuilder:validation:XValidation:rule="isIP(self)",message="must be an IP address"
+	Gateway string `json:"gateway,omitempty"`
+}
+
+// Route is a route inside the pod.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.gw) || self.gw.contains(':') == self.dst.contains(':')",message="must be of the same IP family as dst",fieldPath=".gw"
+type Route struct {
+	// Dst is the destination, such as 10.60.0.0/16.
+	// +kubebuilder:validation:MaxLength=49
+	// +kubebuilder:validation:XValidation:rule="isCIDR(self)",message="must be a CIDR, such as 10.60.0.0/16"
+	Dst string `json:"dst"`
+
+	// GW is the next hop. Without it the route uses the pod's gateway.
+	// +kubebuilder:validation:MaxLength=45
+	// +kubebuilder:validation:XValidation:rule="isIP(self)",message="must be an IP address"
+	GW string `json:"gw,omitempty"`
+}
+
+// ConditionValid is the type of the condition that is False while a pool's
+// spec is broken.
+const ConditionValid = "Valid"
+
+// IPPoolStatus is kept by the controller, if one runs. Allocation never reads it.
+type IPPoolStatus struct {
+	// ObservedGeneration is the generation that this status describes.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// MatchingNodes counts the nodes that nodeSelector matches.
+	// +optional
+	MatchingNodes int32 `json:"matchingNodes"`
+
+	// BlocksUsed counts the pool's blocks that nodes hold.
+	// +optional
+	BlocksUsed int64 `json:"blocksUsed"`
+
+	// BlocksTotal counts the blocks that the pool's subnets are cut into.
+	// +optional
+	BlocksTotal int64 `json:"blocksTotal"`
+
+	// Conditions holds the condition Valid.
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// IPPoolList is a list of IPPools.
+//
+// +kubebuilder:object:root=true
+type IPPoolList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []IPPool `json:"items"`
+}
