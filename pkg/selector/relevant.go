@@ -1,0 +1,85 @@
+package selector
+
+import (
+	"math"
+	"slices"
+)
+
+// Relevant returns a subset of pools, usually a small one, that gives the same
+// [Decision.Tiers] as all of them for every pod on node, under any Options. It
+// looks only at the node's labels, so the subset holds for any podCIDRs.
+// Verdicts and warnings cover only the pools that are kept.
+func Relevant(node Node, pools []Pool) []Pool {
+	set := Compile(pools, Options{})
+	ranked := slices.DeleteFunc(set.pools, func(p *pool) bool { return p.builtin })
+
+	var (
+		kept, rest []*pool
+		floors     = floors{}
+	)
+	for _, p := range ranked {
+		// A namespaced pool reserves its addresses even where it never wins.
+		if p.unmet(node) == "" && (p.namespaced() || floors.reaches(p)) {
+			kept = append(kept, p)
+			floors.note(p)
+		} else {
+			rest = append(rest, p)
+		}
+	}
+
+	// A network must stay named, or it would fall back on the general pools.
+	named := map[string]bool{}
+	var relevant []Pool
+	for i, p := range slices.Concat(kept, rest) {
+		if i < len(kept) || slices.ContainsFunc(p.networks, func(n string) bool { return !named[n] }) {
+			relevant = append(relevant, p.Pool)
+			for _, network := range p.networks {
+				named[network] = true
+			}
+		}
+	}
+	return relevant
+}
+
+// audience is the pods of one named network or, as the zero value, of all the
+// networks that no pool names.
+type audience struct {
+	named   bool
+	network string
+}
+
+func (p *pool) audiences() []audience {
+	if len(p.networks) == 0 {
+		return []audience{{}}
+	}
+	all := make([]audience, len(p.networks))
+	for i, network := range p.networks {
+		all[i] = audience{named: true, network: network}
+	}
+	return all
+}
+
+// floors holds, for an audience, the priority below which none of its pods on
+// the node ever looks.
+type floors map[audience]int32
+
+func (f floors) of(a audience) int32 {
+	if floor, ok := f[a]; ok {
+		return floor
+	}
+	return math.MinInt32
+}
+
+// note records p as a floor if it is sure to apply and never gives way.
+func (f floors) note(p *pool) {
+	if p.unreadable || p.namespaced() || p.givesWay() {
+		return
+	}
+	for _, a := range p.audiences() {
+		f[a] = max(f.of(a), p.Spec.Priority)
+	}
+}
+
+func (f floors) reaches(p *pool) bool {
+	return slices.ContainsFunc(p.audiences(), func(a audience) bool { return p.Spec.Priority >= f.of(a) })
+}

@@ -1,0 +1,67 @@
+// Package selector decides which pools serve a pod on a node, and with which
+// addresses. It does no I/O and returns its reasons as data, so that an error
+// message, a log line and an explanation cannot disagree.
+//
+// [Compile] parses the pools once; [Set.Select] then decides for any node and
+// pod. The order in which the pools are given never matters.
+package selector
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
+)
+
+// DefaultPool names the built-in pool of a node's own podCIDRs. It has
+// priority 0 and gives way to the next priority when it is full.
+const DefaultPool = "default"
+
+// zoneLabel is the node label that a subnet's zone is compared with.
+const zoneLabel = "topology.kubernetes.io/zone"
+
+// Node is what selection needs to know of a node.
+type Node struct {
+	Name     string            `json:"name"`
+	Labels   map[string]string `json:"labels,omitempty"`
+	PodCIDRs []netip.Prefix    `json:"podCIDRs,omitempty"`
+}
+
+// Pod is what selection needs to know of a pod's interface.
+type Pod struct {
+	Namespace string `json:"namespace,omitempty"`
+	Network   string `json:"network,omitempty"` // the name of the CNI network
+}
+
+// Pool is a pool as its author wrote it.
+type Pool struct {
+	Name string              `json:"name"`
+	Spec v1alpha1.IPPoolSpec `json:"spec"`
+	// Problems were found while the pool was converted from another schema.
+	// They count like those that Compile finds.
+	Problems []Problem `json:"problems,omitempty"`
+	// Notes are shown to people, and have no effect.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Problem is something wrong with a pool. Unless it is a warning, it makes the
+// pool broken.
+type Problem struct {
+	Pool    string `json:"pool"`
+	Field   string `json:"field"`             // such as spec.subnets[0].cidr
+	Message string `json:"message"`           // the cause and the mend
+	Size    bool   `json:"size,omitempty"`    // Options.RelaxSizeRules makes it a warning
+	Warning bool   `json:"warning,omitempty"` // the pool works nonetheless
+}
+
+// String names the pool, the field, the cause and the mend.
+func (p Problem) String() string {
+	return fmt.Sprintf("pool %q: %s: %s", p.Pool, p.Field, p.Message)
+}
+
+// Options adjust [Compile].
+type Options struct {
+	// RelaxSizeRules makes it a warning for a subnet with a nodeMaskSize to
+	// have too few addresses or too many blocks.
+	RelaxSizeRules bool
+}

@@ -1,0 +1,56 @@
+package selector
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Set is a cluster's pools, parsed. It is immutable, and so safe for
+// concurrent use.
+type Set struct {
+	pools    []*pool         // the default one too, sorted by rank
+	networks map[string]bool // those that some pool names
+}
+
+// Compile parses pools. It cannot fail: a pool with problems stays in the Set,
+// where it harms only the nodes that it might apply to.
+func Compile(pools []Pool, opts Options) *Set {
+	s := &Set{pools: []*pool{builtinPool()}, networks: map[string]bool{}}
+	for _, source := range pools {
+		p := parsePool(source, opts)
+		s.pools = append(s.pools, p)
+		for _, network := range p.networks {
+			s.networks[network] = true
+		}
+	}
+	slices.SortFunc(s.pools, byRank)
+	return s
+}
+
+// byRank orders pools by falling priority, then the default pool, then by name.
+func byRank(a, b *pool) int {
+	switch {
+	case a.Spec.Priority != b.Spec.Priority:
+		return cmp.Compare(b.Spec.Priority, a.Spec.Priority)
+	case a.builtin:
+		return -1
+	case b.builtin:
+		return 1
+	case a.Name != b.Name:
+		return strings.Compare(a.Name, b.Name)
+	default:
+		// Pools from two API groups may share a name.
+		return strings.Compare(fmt.Sprint(a.Pool), fmt.Sprint(b.Pool))
+	}
+}
+
+// Problems returns what is wrong with any of the pools, warnings included.
+func (s *Set) Problems() []Problem {
+	var all []Problem
+	for _, p := range s.pools {
+		all = append(append(all, p.faults...), p.warnings...)
+	}
+	return all
+}
