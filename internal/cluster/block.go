@@ -1,0 +1,41 @@
+package cluster
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
+	"github.com/ippool-ipam/ippool-ipam/pkg/podsubnet"
+)
+
+// Block is a part of a pool's subnet that one node holds.
+type Block struct {
+	Name string       `json:"name"`
+	UID  string       `json:"uid,omitempty"`
+	CIDR netip.Prefix `json:"cidr"`
+	Node string       `json:"node"`
+	// NodeUID tells the Node that claimed the block from a later one of the
+	// same name. It is empty if that Node is not among the block's owners.
+	NodeUID string `json:"nodeUID,omitempty"`
+	Pool    string `json:"pool"`
+}
+
+// BlockOf parses b.
+func BlockOf(b v1alpha1.IPBlock) (Block, error) {
+	cidr, err := podsubnet.ParseCIDR(b.Spec.CIDR)
+	switch {
+	case err != nil:
+		return Block{}, fmt.Errorf("block %q: spec.cidr: %w", b.Name, err)
+	case b.Spec.Node == "":
+		return Block{}, fmt.Errorf("block %q: spec.node is empty; name the node that holds the block", b.Name)
+	case b.Spec.Pool == "":
+		return Block{}, fmt.Errorf("block %q: spec.pool is empty; name the pool that the block is part of", b.Name)
+	}
+	block := Block{Name: b.Name, UID: string(b.UID), CIDR: cidr, Node: b.Spec.Node, Pool: b.Spec.Pool}
+	for _, owner := range b.OwnerReferences {
+		if owner.Kind == "Node" && owner.Name == b.Spec.Node {
+			block.NodeUID = string(owner.UID)
+		}
+	}
+	return block, nil
+}

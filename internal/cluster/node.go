@@ -1,0 +1,78 @@
+package cluster
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ippool-ipam/ippool-ipam/pkg/podsubnet"
+	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
+)
+
+// minPodCIDRHostBits leaves a podCIDR room for a gateway and a pod.
+const minPodCIDRHostBits = 2
+
+// Node is a Kubernetes Node. Its podCIDRs stay text until [Node.Parse], so
+// that a bad one harms only that node.
+type Node struct {
+	Name     string            `json:"name"`
+	UID      string            `json:"uid,omitempty"`
+	Labels   map[string]string `json:"labels,omitempty"`
+	PodCIDRs []string          `json:"podCIDRs,omitempty"`
+}
+
+// Parse checks the form and families of the node's podCIDRs. Having none is no
+// error.
+func (n Node) Parse() (selector.Node, error) {
+	node := selector.Node{Name: n.Name, Labels: n.Labels}
+	if len(n.PodCIDRs) == 0 {
+		return node, nil
+	}
+	cidrs, err := podsubnet.Parse(strings.Join(n.PodCIDRs, ","))
+	if err != nil {
+		return selector.Node{}, fmt.Errorf("node %q: spec.podCIDRs: %w", n.Name, err)
+	}
+	for _, cidr := range cidrs {
+		if longest := cidr.Addr().BitLen() - minPodCIDRHostBits; cidr.Bits() > longest {
+			return selector.Node{}, fmt.Errorf("node %q: spec.podCIDRs: %s has no room for a gateway and a pod; give the node a /%d or larger", n.Name, cidr, longest)
+		}
+	}
+	node.PodCIDRs = cidrs
+	return node, nil
+}
+
+// WireNode is the few fields of a v1 Node's JSON that matter here. The full
+// type, in k8s.io/api, would slow the start of every plugin call.
+type WireNode struct {
+	Metadata struct {
+		Name   string            `json:"name"`
+		UID    string            `json:"uid"`
+		Labels map[string]string `json:"labels"`
+	} `json:"metadata"`
+	Spec struct {
+		PodCIDR  string   `json:"podCIDR"`
+		PodCIDRs []string `json:"podCIDRs"`
+	} `json:"spec"`
+}
+
+// Node converts w. Nodes from before dual stack have only spec.podCIDR.
+func (w WireNode) Node() Node {
+	n := Node{Name: w.Metadata.Name, UID: w.Metadata.UID, Labels: w.Metadata.Labels, PodCIDRs: w.Spec.PodCIDRs}
+	if len(n.PodCIDRs) == 0 && w.Spec.PodCIDR != "" {
+		n.PodCIDRs = []string{w.Spec.PodCIDR}
+	}
+	return n
+}
+
+// DecodeNode reads the JSON of a v1 Node.
+func DecodeNode(data []byte) (Node, error) {
+	var w WireNode
+	if err := json.Unmarshal(data, &w); err != nil {
+		return Node{}, fmt.Errorf("decoding a Node: %w", err)
+	}
+	if w.Metadata.Name == "" {
+		return Node{}, errors.New("decoding a Node: it has no metadata.name")
+	}
+	return w.Node(), nil
+}
