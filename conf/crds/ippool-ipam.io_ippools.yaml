@@ -233,8 +233,8 @@ spec:
                   - fieldPath: .gateway
                     message: must be a host address inside cidr
                     rule: '!has(self.gateway) || !isIP(self.gateway) || !isCIDR(self.cidr)
-                      || (cidr(self.cidr).containsIP(self.gateway) && ip(self.gateway)
-                      != cidr(self.cidr).masked().ip())'
+                      || (cidr(self.cidr).containsIP(self.gateway) && self.gateway
+                      != string(cidr(self.cidr).masked().ip()))'
                   - fieldPath: .exclude
                     message: must be of the same IP family as cidr
                     rule: '!has(self.exclude) || self.exclude.all(e, e.contains('':'')

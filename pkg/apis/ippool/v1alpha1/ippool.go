@@ -97,7 +97,7 @@ const (
 // +kubebuilder:validation:XValidation:rule="!has(self.nodeMaskSize) || self.nodeMaskSize <= (self.cidr.contains(':') ? 128 : 32) - (has(self.gateway) ? 0 : 2)",message="must be at most 30 for IPv4 and 126 for IPv6, or 32 and 128 with a gateway",fieldPath=".nodeMaskSize"
 // +kubebuilder:validation:XValidation:rule="!has(self.nodeMaskSize) || !isCIDR(self.cidr) || cidr(self.cidr).prefixLength() <= (self.cidr.contains(':') ? 124 : 28)",message="a subnet with nodeMaskSize needs at least 14 addresses; use a /28 or larger, or for IPv6 a /124",fieldPath=".cidr"
 // +kubebuilder:validation:XValidation:rule="!has(self.gateway) || has(self.nodeMaskSize)",message="needs nodeMaskSize; without it pods use the gateway of the node's podCIDR",fieldPath=".gateway"
-// +kubebuilder:validation:XValidation:rule="!has(self.gateway) || !isIP(self.gateway) || !isCIDR(self.cidr) || (cidr(self.cidr).containsIP(self.gateway) && ip(self.gateway) != cidr(self.cidr).masked().ip())",message="must be a host address inside cidr",fieldPath=".gateway"
+// +kubebuilder:validation:XValidation:rule="!has(self.gateway) || !isIP(self.gateway) || !isCIDR(self.cidr) || (cidr(self.cidr).containsIP(self.gateway) && self.gateway != string(cidr(self.cidr).masked().ip()))",message="must be a host address inside cidr",fieldPath=".gateway"
 // +kubebuilder:validation:XValidation:rule="!has(self.exclude) || self.exclude.all(e, e.contains(':') == self.cidr.contains(':'))",message="must be of the same IP family as cidr",fieldPath=".exclude"
 type Subnet struct {
 	// CIDR is the subnet, such as 10.50.0.0/16. Host bits are ignored.
