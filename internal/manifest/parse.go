@@ -69,6 +69,8 @@ func checkForeign(doc Document) error {
 	group, _, _ := strings.Cut(doc.APIVersion, "/")
 	_, ourGroup := suggest.Nearest(group, []string{v1alpha1.Group})
 	switch {
+	case doc.field("items") != nil && (doc.APIVersion == "" || doc.APIVersion == "v1"):
+		return doc.Place.errorf("the object has items, but its kind is %q; write List", doc.Kind)
 	case doc.APIVersion == "" || doc.Kind == "":
 		if doc.field("metadata") != nil || doc.field("spec") != nil {
 			return doc.Place.errorf("the object needs both apiVersion and kind; a pool has %s and %s", v1alpha1.APIVersion, v1alpha1.KindIPPool)

@@ -68,11 +68,20 @@ func trees(f File) iter.Seq2[*yaml.Node, error] {
 	}
 }
 
-// syntaxError adds the commonest cause, which the parser's own words hide.
+// syntaxError adds the likely cause, which the parser's own words hide.
 func syntaxError(path string, text []byte, err error) error {
 	hint := "check the indentation and quotes there"
-	if bytes.Contains(text, []byte("\n\t")) {
-		hint = "YAML is indented with spaces, not tabs"
+	for _, known := range []struct{ sign, hint string }{
+		{"```", "remove the lines of backticks"},
+		{"\u00a0", "replace the no-break spaces with plain ones"},
+		{" // ", "remove the // comments"},
+		{"\n//", "remove the // comments"},
+		{"\n\t", "YAML is indented with spaces, not tabs"},
+	} {
+		if bytes.Contains(text, []byte(known.sign)) {
+			hint = known.hint
+			break
+		}
 	}
 	return fmt.Errorf("%s: not valid YAML or JSON: %s; %s", path, strings.TrimPrefix(err.Error(), "yaml: "), hint)
 }
