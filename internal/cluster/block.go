@@ -18,6 +18,8 @@ type Block struct {
 	// same name. It is empty if that Node is not among the block's owners.
 	NodeUID string `json:"nodeUID,omitempty"`
 	Pool    string `json:"pool"`
+	// PodCIDR tells a block that the controller assigned from an extra one.
+	PodCIDR bool `json:"podCIDR,omitempty"`
 }
 
 // BlockOf parses b.
@@ -32,6 +34,7 @@ func BlockOf(b v1alpha1.IPBlock) (Block, error) {
 		return Block{}, fmt.Errorf("block %q: spec.pool is empty; name the pool that the block is part of", b.Name)
 	}
 	block := Block{Name: b.Name, UID: string(b.UID), CIDR: cidr, Node: b.Spec.Node, Pool: b.Spec.Pool}
+	block.PodCIDR = b.Labels[v1alpha1.LabelPodCIDR] == "true"
 	for _, owner := range b.OwnerReferences {
 		if owner.Kind == "Node" && owner.Name == b.Spec.Node {
 			block.NodeUID = string(owner.UID)

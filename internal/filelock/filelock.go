@@ -23,6 +23,19 @@ func (e *BusyError) Error() string {
 
 func (e *BusyError) Unwrap() error { return e.Cause }
 
+// IsBusy reports whether err is a [*BusyError].
+func IsBusy(err error) bool {
+	_, busy := errors.AsType[*BusyError](err)
+	return busy
+}
+
+// WithoutWaiting returns a context in which a lock is tried just once.
+func WithoutWaiting(ctx context.Context) context.Context {
+	ctx, cancel := context.WithCancel(ctx)
+	cancel()
+	return ctx
+}
+
 // A Lock is held until Release, or until the process ends.
 type Lock struct{ file *flock.Flock }
 
@@ -49,6 +62,9 @@ func acquire(ctx context.Context, file *flock.Flock, try func() (bool, error), w
 	lock := Lock{file}
 	if ok, err := try(); ok || err != nil {
 		return lock, err
+	}
+	if err := ctx.Err(); err != nil {
+		return Lock{}, &BusyError{Path: file.Path(), Cause: err}
 	}
 	done := make(chan error)
 	go func() {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ippool-ipam/ippool-ipam/internal/counters"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
@@ -45,7 +46,11 @@ func (tx *Tx) logFilesOnly() {
 }
 
 func (tx *Tx) log(events []event) {
+	var reclaimed uint64
 	for _, e := range events {
+		if e.change == Reclaimed {
+			reclaimed++
+		}
 		var ips, pools []string
 		for _, a := range e.lease.Addresses {
 			ips, pools = append(ips, a.IP.String()), append(pools, a.Pool)
@@ -59,5 +64,8 @@ func (tx *Tx) log(events []event) {
 			slog.String("ips", strings.Join(ips, ",")),
 			slog.String("pools", strings.Join(slices.Compact(pools), ",")),
 		))
+	}
+	if reclaimed > 0 {
+		counters.In(NodeDir(tx.ledger.DataDir)).AddReclaimed(reclaimed)
 	}
 }

@@ -41,7 +41,9 @@ type Ledger struct {
 	// Shared says that the network draws on Kubernetes. A transaction then
 	// covers every network that does.
 	Shared bool
-	Host   *liveness.Host
+	// Reclaim lets dead leases be taken without anyone asking for it.
+	Reclaim bool
+	Host    *liveness.Host
 	// Log gets a line for each change, once it is committed.
 	Log *slog.Logger
 	// Wrap, if set, stands between the Ledger and the files that it writes.

@@ -21,9 +21,8 @@ type network struct {
 
 func (n *network) sealMark() string { return "seal/" + n.name }
 
-// begin locks the directories in scope and brings the store up to date with
-// them. Their order is free, as only the holder of the store's lock takes
-// more than one.
+// begin locks the directories in scope, always in the same order, and brings
+// the store up to date with them.
 func (tx *Tx) begin(ctx context.Context) error {
 	if tx.Damage() != nil {
 		tx.witnessAgain()

@@ -14,6 +14,9 @@ func (tx *Tx) Dead(l alloc.Lease) bool {
 	return tx.outlived(l) || tx.ledger.Host.Gone(l.Netns)
 }
 
+// Reclaimable reports whether a lease is dead and may be taken for that reason.
+func (tx *Tx) Reclaimable(l alloc.Lease) bool { return tx.ledger.Reclaim && tx.Dead(l) }
+
 // Attached reports whether the lease's interface provably still exists.
 func (tx *Tx) Attached(l alloc.Lease) bool {
 	return !tx.outlived(l) && tx.ledger.Host.HasInterface(l.Netns, l.IfName)

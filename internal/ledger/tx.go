@@ -69,10 +69,9 @@ func (tx *Tx) States(policy alloc.Policy) iter.Seq2[netip.Addr, alloc.State] {
 	return tx.db.States(tx.space(), policy)
 }
 
-// Allocate is [alloc.Tx.Allocate] in the network's address space, reclaiming
-// what is provably dead.
+// Allocate is [alloc.Tx.Allocate] in the network's address space.
 func (tx *Tx) Allocate(lease alloc.Lease, wants []alloc.Want, policy alloc.Policy) (alloc.Lease, error) {
-	lease.Space, policy.Dead = tx.space(), tx.Dead
+	lease.Space, policy.Dead = tx.space(), tx.Reclaimable
 	if own := tx.network(lease.Network); own.reconciled {
 		// host-local may have been here: go on where it stopped.
 		wants = slices.Clone(wants)

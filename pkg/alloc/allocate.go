@@ -16,6 +16,8 @@ type Want struct {
 	IP netip.Addr
 	// After is where the round-robin starts if it has never run on these ranges.
 	After netip.Addr
+	// SpareBand keeps the static band for requests even when the rest is full.
+	SpareBand bool
 }
 
 // A Policy says which addresses to take when free ones run out.
@@ -25,8 +27,6 @@ type Policy struct {
 	// Dead reports whether a lease may be taken from its holder. If it is nil,
 	// none may.
 	Dead func(Lease) bool
-	// SpareBand keeps the static band for requests even when the rest is full.
-	SpareBand bool
 	// FollowRequests continues the round-robin after a requested address.
 	FollowRequests bool
 }
@@ -110,4 +110,14 @@ func (w Want) RangeOf(ip netip.Addr) (Range, bool) {
 		}
 	}
 	return Range{}, false
+}
+
+// Size returns how many addresses the ranges can hand out unasked, static
+// bands included.
+func (w Want) Size() uint64 {
+	var size uint64
+	for _, span := range spansOf(w.Ranges, Range.unasked) {
+		size += sizeOf(span)
+	}
+	return size
 }

@@ -27,7 +27,7 @@ func (p picker) pick(index int, want Want) (pick, error) {
 	if got, ok := p.next(spansOf(want.Ranges, Range.Dynamic), want.After); ok {
 		return got, nil
 	}
-	if !p.SpareBand {
+	if !want.SpareBand {
 		if got, ok := p.next(spansOf(want.Ranges, Range.Static), want.After); ok {
 			return got, nil
 		}

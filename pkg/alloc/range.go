@@ -42,6 +42,9 @@ func (r Range) Contains(ip netip.Addr) bool {
 	return r.hosts().Contains(ip) && ip != r.Gateway && (r.Allowed == nil || r.Allowed.Contains(ip))
 }
 
+// Usable returns every address that the range may hand out.
+func (r Range) Usable() []netipx.IPRange { return rangesOf(r.usable()) }
+
 // Dynamic returns the addresses above the band that are handed out unasked.
 func (r Range) Dynamic() []netipx.IPRange {
 	b := r.usable()
@@ -66,6 +69,8 @@ func (r Range) Static() []netipx.IPRange {
 	}
 	return rangesOf(b)
 }
+
+func (r Range) unasked() []netipx.IPRange { return append(r.Static(), r.Dynamic()...) }
 
 func (r Range) hosts() netipx.IPRange {
 	all := netipx.RangeOfPrefix(r.Subnet)

@@ -3,8 +3,6 @@ package alloc
 import (
 	"iter"
 	"net/netip"
-
-	"go4.org/netipx"
 )
 
 // Usage counts the addresses that Allocate may hand out unasked. Each is in
@@ -32,11 +30,8 @@ const (
 
 // Usage counts the addresses of ranges, static bands included.
 func (tx *Tx) Usage(space string, ranges []Range, policy Policy) Usage {
-	spans := spansOf(ranges, func(r Range) []netipx.IPRange { return append(r.Static(), r.Dynamic()...) })
-	var u Usage
-	for _, span := range spans {
-		u.Free += sizeOf(span)
-	}
+	spans := spansOf(ranges, Range.unasked)
+	u := Usage{Free: Want{Ranges: ranges}.Size()}
 	for ip, state := range tx.States(space, policy) {
 		if spanOf(spans, ip) < 0 {
 			continue

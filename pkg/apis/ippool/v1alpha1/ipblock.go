@@ -71,6 +71,10 @@ func BlockName(cidr netip.Prefix) string {
 // [NodeLabelValue] of spec.node.
 const LabelNode = Group + "/node"
 
+// LabelPodCIDR is "true" on an IPBlock that is its node's podCIDR. Such a block
+// lasts as long as the Node, and the node itself never touches it.
+const LabelPodCIDR = Group + "/pod-cidr"
+
 // NodeLabelValue returns the value of [LabelNode] for a node: its name or, if
 // that is too long for a label, the start of the name and a hash of all of it.
 func NodeLabelValue(node string) string {

@@ -1,0 +1,97 @@
+package blocks
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
+	"github.com/ippool-ipam/ippool-ipam/internal/filelock"
+	"github.com/ippool-ipam/ippool-ipam/internal/kube"
+	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
+	"github.com/ippool-ipam/ippool-ipam/internal/plan"
+	"github.com/ippool-ipam/ippool-ipam/internal/source"
+)
+
+// A Keeper looks after one node's extra blocks, in the light of one snapshot.
+// Settle and Claim need a fresh one, as an old Node UID or pool list would
+// have them undo newer work.
+type Keeper struct {
+	Conf     *netconf.Config
+	Ledger   ledger.Ledger
+	Client   func() (*kube.Client, error)
+	Snapshot source.Snapshot
+	Node     *plan.Node
+}
+
+// Due reports whether Settle has anything to do. It makes no request.
+func (k Keeper) Due(ctx context.Context) (bool, error) {
+	state, err := ReadState(k.Conf.DataDir)
+	if err != nil {
+		return false, err
+	}
+	if len(k.doubts(state)) > 0 || slices.ContainsFunc(state.Entries, k.isUnsettled) {
+		return true, nil
+	}
+	// Finding empty blocks means reading every lease, so an ADD looks for
+	// spare ones only when it has refreshed the snapshot anyway.
+	usable := state.Usable(k.Snapshot.Node)
+	losing := func(b cluster.Block) bool { _, ok := k.Node.Uses(b); return !ok }
+	if !slices.ContainsFunc(usable, losing) && (!k.Snapshot.Fresh || len(usable) < 2) {
+		return false, nil
+	}
+	var due bool
+	err = k.Ledger.View(ctx, func(tx *ledger.Tx) error {
+		due = len(k.surplus(tx, usable)) > 0
+		return nil
+	})
+	return due, err
+}
+
+// Settle finishes what earlier calls left half done, takes up the blocks that
+// the snapshot knows and the node does not, and returns empty ones. If another
+// process is at it already, Settle leaves it to that one.
+func (k Keeper) Settle(ctx context.Context) error {
+	s, err := k.begin(filelock.WithoutWaiting(ctx))
+	if filelock.IsBusy(err) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer s.end()
+	if err := s.settle(ctx); err != nil {
+		return err
+	}
+	if err := s.retire(ctx); err != nil {
+		return err
+	}
+	return s.finishReturns(ctx)
+}
+
+// doubts returns the blocks on which the snapshot and the record disagree,
+// each as an entry to check.
+func (k Keeper) doubts(state State) []Entry {
+	age, sameBoot := k.Snapshot.Taken.Since(state.Changed)
+	if sameBoot && age < 0 {
+		return nil
+	}
+	var doubts []Entry
+	for _, e := range state.Entries {
+		listed := slices.ContainsFunc(k.Snapshot.Blocks, func(b cluster.Block) bool { return b.UID == e.UID })
+		if e.Phase == Held && (!listed || e.NodeUID != k.Snapshot.Node.UID) {
+			doubts = append(doubts, Entry{Block: e.Block, Phase: Claiming})
+		}
+	}
+	for _, b := range k.Snapshot.Blocks {
+		if state.index(b.CIDR) < 0 && !slices.ContainsFunc(k.Node.PodCIDRs, b.CIDR.Overlaps) {
+			doubts = append(doubts, Entry{Block: b, Phase: Claiming})
+		}
+	}
+	return doubts
+}
+
+func (k Keeper) isUnsettled(e Entry) bool {
+	// A conflict lasts until pods end, so it is not worth a refresh of its own.
+	return e.Phase == Claiming || e.Phase == Returning || e.Phase == Conflict && k.Snapshot.Fresh
+}

@@ -1,0 +1,45 @@
+package blocks
+
+import (
+	"net/netip"
+	"sync"
+
+	"github.com/vishvananda/netlink"
+	"go4.org/netipx"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
+	"github.com/ippool-ipam/ippool-ipam/internal/plan"
+	"github.com/ippool-ipam/ippool-ipam/internal/source"
+)
+
+// Local returns what this node has for a plan. To allocate by it, read it
+// under the allocation lock.
+func Local(conf *netconf.Config, snapshot source.Snapshot) (plan.Local, error) {
+	local := plan.Local{
+		Blocks: snapshot.Blocks,
+		Bridge: sync.OnceValue(func() []netip.Prefix { return ipv4Subnets(conf.GatewayBridge) }),
+	}
+	if conf.Manifests != "" {
+		return local, nil
+	}
+	state, err := ReadState(conf.DataDir)
+	local.Blocks = state.Usable(snapshot.Node)
+	return local, err
+}
+
+// ipv4Subnets returns the subnets of an interface's addresses. One that does
+// not exist yet has none.
+func ipv4Subnets(name string) []netip.Prefix {
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return nil
+	}
+	addrs, _ := netlink.AddrList(link, netlink.FAMILY_V4) // An interrupted dump still lists what it saw.
+	var subnets []netip.Prefix
+	for _, a := range addrs {
+		if p, ok := netipx.FromStdIPNet(a.IPNet); ok {
+			subnets = append(subnets, p.Masked())
+		}
+	}
+	return subnets
+}

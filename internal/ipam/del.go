@@ -1,0 +1,21 @@
+package ipam
+
+import (
+	"context"
+
+	"github.com/containernetworking/cni/pkg/skel"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
+)
+
+// Del frees the attachment's lease, if it has one.
+func (p Plugin) Del(args *skel.CmdArgs) error {
+	return p.run("DEL", args, func(ctx context.Context, c *call) error {
+		return c.ledger().Update(ctx, func(tx *ledger.Tx) error {
+			if lease, ok := tx.Find(c.attachment()); ok {
+				tx.Release(lease.Attachment, ledger.Released)
+			}
+			return nil
+		})
+	})
+}

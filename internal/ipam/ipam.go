@@ -1,0 +1,80 @@
+// Package ipam carries out the CNI verbs. It is where configuration, source,
+// plan and ledger meet, and where their errors get their codes.
+package ipam
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/containernetworking/cni/pkg/skel"
+	"github.com/containernetworking/cni/pkg/types"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/counters"
+	"github.com/ippool-ipam/ippool-ipam/internal/hostlocal"
+	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
+	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
+	"github.com/ippool-ipam/ippool-ipam/internal/logfile"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
+	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
+)
+
+// A Plugin is the verbs on one host. Their errors are of type [*types.Error].
+type Plugin struct {
+	Host *liveness.Host
+	// Wrap, if set, stands between the plugin and the lease files that it writes.
+	Wrap func(alloc.File) alloc.File
+}
+
+// A call is one invocation of a verb.
+type call struct {
+	Plugin
+	args *skel.CmdArgs
+	base netconf.Base
+	log  *slog.Logger
+}
+
+// run gives a verb its deadline and its log, and its error a code.
+func (p Plugin) run(verb string, args *skel.CmdArgs, do func(context.Context, *call) error) error {
+	c := &call{Plugin: p, args: args, base: netconf.ParseBase(args.StdinData)}
+	c.log = logfile.New(c.base.LogFile, c.base.LogLevel).With(slog.String("verb", verb))
+	ctx, cancel := context.WithTimeout(context.Background(), c.base.Timeout)
+	defer cancel()
+
+	err := do(ctx, c)
+	if err == nil {
+		return nil
+	}
+	failure := c.describe(err)
+	if verb == "DEL" {
+		failure.Msg = unmistakable(failure.Msg)
+	}
+	pod, _ := netconf.ParseArgs(args.Args)
+	c.log.Error("failed",
+		slog.String("network", c.base.Name),
+		slog.String("containerID", clip(args.ContainerID)),
+		slog.String("ifName", args.IfName),
+		slog.String("podNamespace", pod.Pod.Namespace),
+		slog.String("podName", pod.Pod.Name),
+		slog.Uint64("code", uint64(failure.Code)),
+		slog.String("error", failure.Msg))
+	counters.In(ledger.NodeDir(c.base.DataDir)).AddFailure(failure.Code)
+	return failure
+}
+
+func (c *call) attachment() alloc.Attachment {
+	return alloc.Attachment{Network: c.base.Name, ContainerID: c.args.ContainerID, IfName: c.args.IfName}
+}
+
+// ledger returns the leases of the call's network alone.
+func (c *call) ledger() ledger.Ledger {
+	l := c.base.Ledger(c.Host, c.log)
+	l.Wrap = c.Wrap
+	return l
+}
+
+func clip(id string) string { return id[:min(len(id), hostlocal.MaxContainerID)] }
+
+func fail(code uint, format string, args ...any) *types.Error {
+	return types.NewError(code, fmt.Sprintf(format, args...), "")
+}

@@ -1,0 +1,146 @@
+package ipam
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
+	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
+	"github.com/ippool-ipam/ippool-ipam/internal/plan"
+	"github.com/ippool-ipam/ippool-ipam/internal/source"
+)
+
+// housekeeping bounds the time that an ADD spends on blocks it does not need.
+const housekeeping = 2 * time.Second
+
+// errStale asks for the attempt to be repeated on a fresh snapshot.
+var errStale = errors.New("the snapshot must be refreshed")
+
+// fromPools allocates by the cached snapshot if it can, and otherwise once
+// more by a fresh one.
+func (a *addition) fromPools(ctx context.Context) error {
+	src := source.New(a.conf, a.Host.Now, a.log)
+	snapshot, err := src.Read(ctx)
+	if err != nil {
+		return a.commitIfHeld(ctx, err)
+	}
+	canRefresh := !snapshot.Fresh && !errors.Is(snapshot.Outage, context.DeadlineExceeded)
+	err = a.attempt(ctx, src, snapshot, canRefresh)
+	if !canRefresh || !dependsOnSnapshot(err) {
+		return err
+	}
+	if snapshot, err = src.Refresh(ctx); err != nil {
+		return err
+	}
+	return a.attempt(ctx, src, snapshot, false)
+}
+
+func dependsOnSnapshot(err error) bool {
+	return errors.Is(err, errStale) || is[*plan.ShortageError](err) || is[*plan.InvalidError](err) || is[*plan.RequestError](err)
+}
+
+// commitIfHeld fails with cause, and touches nothing, unless this is a repeat.
+func (a *addition) commitIfHeld(ctx context.Context, cause error) error {
+	held := false
+	_ = a.leases.View(ctx, func(tx *ledger.Tx) error { // If this fails too, cause is still the one to report.
+		_, held = tx.Lease(a.attachment())
+		return nil
+	})
+	if !held {
+		return cause
+	}
+	return a.commit(ctx, func() (plan.Plan, netconf.Request, error) { return plan.Plan{}, a.request, cause })
+}
+
+func (a *addition) attempt(ctx context.Context, src source.Source, snapshot source.Snapshot, canRefresh bool) error {
+	node, err := plan.NewPlanner(a.conf, snapshot.Pools).Node(snapshot.Node)
+	if err != nil {
+		return a.commitIfHeld(ctx, err)
+	}
+	keeper := blocks.Keeper{Conf: a.conf, Ledger: a.leases, Snapshot: snapshot, Node: node}
+	if api, ok := src.(*source.API); ok {
+		keeper.Client = api.Client
+		if err := a.keepHouse(ctx, keeper, canRefresh); err != nil {
+			return err
+		}
+	}
+
+	var refusals []plan.Obstacle
+	for {
+		var held []cluster.Block
+		var warnings []string
+		err := a.commit(ctx, func() (plan.Plan, netconf.Request, error) {
+			local, err := blocks.Local(a.conf, snapshot)
+			if err != nil {
+				return plan.Plan{}, a.request, err
+			}
+			held, local.Refusals = local.Blocks, refusals
+			p, request, err := node.ForRequest(a.pod.Namespace, local, a.request)
+			warnings = p.Warnings
+			return p, request, err
+		})
+		grow, ok := errors.AsType[*growth](err)
+		switch {
+		case !ok:
+			for _, warning := range warnings {
+				a.log.Warn(warning)
+			}
+			return err
+		case canRefresh:
+			return errStale
+		}
+		refusals = append(refusals, claim(ctx, keeper, grow.need, held)...)
+	}
+}
+
+// keepHouse settles the node's blocks. No pod waits for that to succeed.
+func (a *addition) keepHouse(ctx context.Context, keeper blocks.Keeper, canRefresh bool) error {
+	due, err := keeper.Due(ctx)
+	switch {
+	case err != nil || !due:
+		return err
+	case canRefresh:
+		return errStale
+	case !keeper.Snapshot.Fresh:
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(housekeeping, timeLeft(ctx)/3))
+	defer cancel()
+	if err := keeper.Settle(ctx); err != nil {
+		a.log.Warn("cannot settle the node's blocks; the next ADD will try again", slog.String("error", err.Error()))
+	}
+	return nil
+}
+
+// claim gets a block for need, or returns why its subnets give none.
+func claim(ctx context.Context, keeper blocks.Keeper, need plan.Need, full []cluster.Block) []plan.Obstacle {
+	// Some time must be left to fall back on the band.
+	ctx, cancel := context.WithTimeout(ctx, timeLeft(ctx)*3/4)
+	defer cancel()
+	err := cmp.Or(keeper.Snapshot.Outage, ctx.Err())
+	if err == nil {
+		err = keeper.Claim(ctx, need.Claimable, full)
+	}
+	if err == nil {
+		return nil
+	}
+	refusals := make([]plan.Obstacle, len(need.Claimable))
+	for i, s := range need.Claimable {
+		refusals[i] = plan.NewObstacle(plan.Outage, s, "gave no block: "+err.Error())
+		if errors.Is(err, blocks.ErrNoBlock) {
+			refusals[i] = plan.NewObstacle(plan.Exhausted, s, fmt.Sprintf("has no free /%d block", s.NodeMaskSize))
+		}
+	}
+	return refusals
+}
+
+func timeLeft(ctx context.Context) time.Duration {
+	deadline, _ := ctx.Deadline() // Every call has one.
+	return time.Until(deadline)
+}

@@ -1,0 +1,50 @@
+package ipam
+
+import (
+	"context"
+
+	"github.com/containernetworking/cni/pkg/skel"
+	"github.com/containernetworking/cni/pkg/types"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
+	"github.com/ippool-ipam/ippool-ipam/internal/plan"
+	"github.com/ippool-ipam/ippool-ipam/internal/source"
+)
+
+// Status fails only if no ADD could succeed until someone acts. It has to be
+// lenient: a failure turns the node NotReady, and gets its pods evicted.
+func (p Plugin) Status(args *skel.CmdArgs) error {
+	return p.run("STATUS", args, func(ctx context.Context, c *call) error {
+		conf, err := netconf.Parse(args.StdinData)
+		if err != nil {
+			return err
+		}
+		if err := c.ledger().Probe(ctx); err != nil {
+			return fail(types.ErrPluginNotAvailable, "%s", c.describe(err).Msg)
+		}
+		if !conf.UsesKubernetes() {
+			return nil
+		}
+		if err := c.awaitNode(ctx, conf); err != nil {
+			return fail(types.ErrPluginNotAvailable, "%v", err)
+		}
+		return nil
+	})
+}
+
+// awaitNode asks the source only if the cached snapshot, however old, will not do.
+func (c *call) awaitNode(ctx context.Context, conf *netconf.Config) error {
+	src := source.New(conf, c.Host.Now, c.log)
+	if cached := src.Cached().Snapshot; cached != nil && !c.Host.Rebooted(cached.Taken) && isReady(conf, *cached) {
+		return nil
+	}
+	snapshot, err := src.Refresh(ctx)
+	if err != nil || isReady(conf, snapshot) {
+		return err
+	}
+	return plan.AwaitingPodCIDR(snapshot.Node.Name)
+}
+
+func isReady(conf *netconf.Config, s source.Snapshot) bool {
+	return len(s.Node.PodCIDRs) > 0 || len(conf.RangeSets) > 0 || conf.ExpectsRanges || plan.NewPlanner(conf, s.Pools).Matches(s.Node)
+}

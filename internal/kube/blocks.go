@@ -1,0 +1,70 @@
+package kube
+
+import (
+	"context"
+	"net/http"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
+	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
+)
+
+// Blocks is the resource of IPBlocks.
+var Blocks = Resource{APIVersion: v1alpha1.APIVersion, Plural: v1alpha1.ResourceIPBlocks}
+
+// Blocks reads the blocks of all nodes.
+func (c *Client) Blocks(ctx context.Context, consistency Consistency) ([]cluster.Block, error) {
+	return blocksOf(List[v1alpha1.IPBlock](ctx, c, Blocks, "", consistency))
+}
+
+// NodeBlocks reads the blocks of one node. A cluster without the CRD has none.
+func (c *Client) NodeBlocks(ctx context.Context, node string) ([]cluster.Block, error) {
+	return blocksOf(listIfDefined[v1alpha1.IPBlock](ctx, c, Blocks, v1alpha1.LabelNode+"="+v1alpha1.NodeLabelValue(node)))
+}
+
+func blocksOf(objects []v1alpha1.IPBlock, err error) ([]cluster.Block, error) {
+	if err != nil {
+		return nil, err
+	}
+	blocks := make([]cluster.Block, len(objects))
+	for i, object := range objects {
+		if blocks[i], err = cluster.BlockOf(object); err != nil {
+			return nil, err
+		}
+	}
+	return blocks, nil
+}
+
+// CreateBlock asks for a block to be recorded. That one of its name exists is
+// no error: only a consistent list can say who has the addresses.
+func (c *Client) CreateBlock(ctx context.Context, b cluster.Block) error {
+	object := v1alpha1.IPBlock{
+		TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.KindIPBlock},
+		ObjectMeta: metav1.ObjectMeta{
+			Name:            v1alpha1.BlockName(b.CIDR),
+			Labels:          map[string]string{v1alpha1.LabelNode: v1alpha1.NodeLabelValue(b.Node)},
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: b.Node, UID: types.UID(b.NodeUID)}},
+		},
+		Spec: v1alpha1.IPBlockSpec{CIDR: b.CIDR.String(), Node: b.Node, Pool: b.Pool},
+	}
+	if b.PodCIDR {
+		object.Labels[v1alpha1.LabelPodCIDR] = "true"
+	}
+	if err := c.Do(ctx, Request{Verb: "create", Resource: Blocks, Body: object}, nil); !HasStatus(err, http.StatusConflict) {
+		return err
+	}
+	return nil
+}
+
+// DeleteBlock deletes the block with that very UID, so that a late request
+// cannot hit a later claim. If it succeeds, that block is gone.
+func (c *Client) DeleteBlock(ctx context.Context, b cluster.Block) error {
+	name := v1alpha1.BlockName(b.CIDR)
+	err := c.Do(ctx, Request{Verb: "delete", Resource: Blocks, Name: name, Body: metav1.NewPreconditionDeleteOptions(b.UID)}, nil)
+	if isMissing(err, name) {
+		return nil
+	}
+	return err
+}

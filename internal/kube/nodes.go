@@ -1,0 +1,39 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
+)
+
+// Nodes is the resource of Nodes.
+var Nodes = Resource{APIVersion: "v1", Plural: "nodes"}
+
+// ErrNoNode is the API server's answer that a Node does not exist.
+var ErrNoNode = errors.New("the cluster has no such Node")
+
+// Node reads one Node.
+func (c *Client) Node(ctx context.Context, name string) (cluster.Node, error) {
+	var wire cluster.WireNode
+	switch err := c.Do(ctx, Request{Verb: "get", Resource: Nodes, Name: name}, &wire); {
+	case isMissing(err, name):
+		return cluster.Node{}, ErrNoNode
+	case err != nil:
+		return cluster.Node{}, err
+	case wire.Metadata.Name != name:
+		return cluster.Node{}, fmt.Errorf("get %s: the answer is not Node %q", Nodes, name)
+	}
+	return wire.Node(), nil
+}
+
+// Nodes reads every Node.
+func (c *Client) Nodes(ctx context.Context) ([]cluster.Node, error) {
+	wires, err := List[cluster.WireNode](ctx, c, Nodes, "", Consistent)
+	nodes := make([]cluster.Node, len(wires))
+	for i, wire := range wires {
+		nodes[i] = wire.Node()
+	}
+	return nodes, err
+}

@@ -1,0 +1,53 @@
+package kube
+
+import (
+	"context"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/cce"
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
+	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
+	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
+)
+
+// Pools is the resource of IPPools.
+var Pools = Resource{APIVersion: v1alpha1.APIVersion, Plural: v1alpha1.ResourceIPPools}
+
+// CCE says where CCE's pools are, if Namespace is set, and how to convert them.
+type CCE struct {
+	Namespace    string
+	NodeMaskSize int
+}
+
+// Pools returns the resource of CCE's pools.
+func (c CCE) Pools() Resource {
+	return Resource{APIVersion: cce.APIVersion, Plural: cce.ResourceIPPools, Namespace: c.Namespace}
+}
+
+// Subnets returns the resource of CCE's subnets.
+func (c CCE) Subnets() Resource {
+	return Resource{APIVersion: cce.APIVersion, Plural: cce.ResourceSubnets, Namespace: c.Namespace}
+}
+
+// Pools reads every pool. A cluster without the CRD has none.
+func (c *Client) Pools(ctx context.Context, from CCE) ([]selector.Pool, error) {
+	own, err := listIfDefined[v1alpha1.IPPool](ctx, c, Pools, "")
+	if err != nil {
+		return nil, err
+	}
+	pools := make([]selector.Pool, len(own))
+	for i, p := range own {
+		pools[i] = cluster.PoolOf(p)
+	}
+	if from.Namespace == "" {
+		return pools, nil
+	}
+	foreign, err := listIfDefined[cce.IPPool](ctx, c, from.Pools(), "")
+	if err != nil {
+		return nil, err
+	}
+	subnets, err := listIfDefined[cce.Subnet](ctx, c, from.Subnets(), "")
+	if err != nil {
+		return nil, err
+	}
+	return append(pools, cce.Convert(foreign, subnets, from.NodeMaskSize)...), nil
+}

@@ -1,0 +1,68 @@
+package netconf
+
+import (
+	"cmp"
+	"encoding/json"
+	"log/slog"
+	"path/filepath"
+	"time"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
+	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
+)
+
+const defaultDataDir = "/var/lib/cni/networks"
+
+// Base is the part of a configuration that every verb needs.
+type Base struct {
+	Name     string
+	DataDir  string
+	Timeout  time.Duration
+	Reclaim  bool
+	LogFile  string
+	LogLevel slog.Level
+}
+
+// ParseBase reads what it can and takes defaults for the rest: a lease must be
+// releasable however its network's configuration was broken since. The caller
+// must have checked the network's name, as skel does.
+func ParseBase(data []byte) Base {
+	var conf struct {
+		Name string                     `json:"name"`
+		IPAM map[string]json.RawMessage `json:"ipam"`
+	}
+	_ = json.Unmarshal(data, &conf)
+	b := defaultBase(conf.Name)
+	for _, k := range b.keys() {
+		if raw := conf.IPAM[k.name]; !isAbsent(raw) {
+			_ = k.decode(k.name, raw)
+		}
+	}
+	b.finish()
+	return b
+}
+
+func defaultBase(name string) Base { return Base{Name: name, Timeout: 10 * time.Second, Reclaim: true} }
+
+func (b *Base) keys() []key {
+	return []key{
+		{"dataDir", text(&b.DataDir)},
+		{"timeout", duration(&b.Timeout, time.Millisecond)},
+		{"reclaim", plain(&b.Reclaim)},
+		{"logFile", text(&b.LogFile)},
+		{"logLevel", oneOf(&b.LogLevel, map[string]slog.Level{
+			"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError,
+		})},
+	}
+}
+
+func (b *Base) finish() {
+	b.DataDir = cmp.Or(b.DataDir, defaultDataDir)
+	b.LogFile = cmp.Or(b.LogFile, filepath.Join(ledger.NodeDir(b.DataDir), "ippool-ipam.log"))
+}
+
+// Ledger returns the network's view of the node's leases, for a caller that
+// does not know where the network draws its addresses from.
+func (b Base) Ledger(host *liveness.Host, log *slog.Logger) ledger.Ledger {
+	return ledger.Ledger{DataDir: b.DataDir, Network: b.Name, Reclaim: b.Reclaim, Host: host, Log: log}
+}
