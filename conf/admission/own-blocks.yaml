@@ -1,0 +1,65 @@
+# RBAC cannot say "only your own", so this policy does.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: ippool-ipam-own-blocks
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [ippool-ipam.io]
+      apiVersions: ["*"]
+      resources: [ipblocks]
+      operations: [CREATE, UPDATE, DELETE]
+  matchConditions:
+  # The subjects of the ClusterRoleBinding ippool-ipam-node.
+  - name: from-a-node
+    expression: >-
+      'system:nodes' in request.userInfo.?groups.orValue([]) ||
+      request.userInfo.username == 'system:serviceaccount:kube-system:ippool-ipam-agent'
+  variables:
+  - name: node
+    expression: >-
+      request.userInfo.username.startsWith('system:node:')
+      ? request.userInfo.username.substring(size('system:node:'))
+      : request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+  - name: block
+    expression: "request.operation == 'CREATE' ? object : oldObject"
+  - name: label
+    expression: variables.block.metadata.?labels[?'ippool-ipam.io/node'].orValue('')
+  validations:
+  - expression: variables.node != ''
+    reason: Forbidden
+    message: this credential names no node; use a kubelet's, or a token that is bound to the agent's pod
+  - expression: request.operation != 'UPDATE'
+    reason: Forbidden
+    message: a node may create and delete its blocks, but not change them
+  - expression: variables.block.spec.node == variables.node
+    reason: Forbidden
+    messageExpression: "'node ' + variables.node + ' may not touch a block of node ' + variables.block.spec.node"
+  - expression: "!variables.block.metadata.?labels[?'ippool-ipam.io/pod-cidr'].hasValue()"
+    reason: Forbidden
+    message: a block that is a podCIDR belongs to the controller
+  # A name too long for a label is cut and ends in a hash, which CEL cannot compute.
+  - expression: >-
+      request.operation != 'CREATE' || (size(variables.node) <= 63
+      ? variables.label == variables.node
+      : variables.label.startsWith(variables.node.substring(0, 46) + '_'))
+    reason: Forbidden
+    message: the label ippool-ipam.io/node must name the node itself
+  - expression: >-
+      request.operation != 'CREATE' || (size(object.metadata.?ownerReferences.orValue([])) == 1 &&
+      object.metadata.ownerReferences.all(o, o.apiVersion == 'v1' && o.kind == 'Node' && o.name == variables.node))
+    reason: Forbidden
+    message: a block must have one owner, its Node, so that it goes when the Node does
+  - expression: request.operation != 'CREATE' || size(object.metadata.?finalizers.orValue([])) == 0
+    reason: Forbidden
+    message: a block may have no finalizers, so that it goes when the Node does
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: ippool-ipam-own-blocks
+spec:
+  policyName: ippool-ipam-own-blocks
+  validationActions: [Deny]

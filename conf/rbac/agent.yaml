@@ -1,0 +1,34 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: kube-system
+  name: ippool-ipam-agent
+---
+# What the agent needs beside the role ippool-ipam-node.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ippool-ipam-agent
+rules:
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list, watch]
+- apiGroups: [ippool-ipam.io]
+  resources: [ippools, ipblocks]
+  verbs: [watch]
+- apiGroups: [cce.io]
+  resources: [ippools, subnets]
+  verbs: [watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: ippool-ipam-agent
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: ippool-ipam-agent
+subjects:
+- kind: ServiceAccount
+  namespace: kube-system
+  name: ippool-ipam-agent
