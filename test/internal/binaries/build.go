@@ -126,3 +126,14 @@ func Copy(dst, src string) error {
 	defer syscall.ForkLock.RUnlock()
 	return os.WriteFile(dst, program, 0o755)
 }
+
+// Make runs make at the root of the repository.
+func Make(t testing.TB, args ...string) {
+	t.Helper()
+	cmd := exec.Command("make", append([]string{"-C", Source(t, ".")}, args...)...)
+	// Variables given to an enclosing `make e2e` are not meant for this make.
+	cmd.Env = append(os.Environ(), "MAKEFLAGS=")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("make %s: %v\n%s", strings.Join(args, " "), err, out)
+	}
+}
