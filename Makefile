@@ -1,0 +1,90 @@
+MODULE   := github.com/ippool-ipam/ippool-ipam
+PROGRAMS := ./plugins/ipam/ippool-ipam ./cmd/ippoolctl
+TOOLS    := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ippool-ipam
+
+VERSION     ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+CNI_BIN_DIR ?= /opt/cni/bin
+BINDIR      ?= /usr/local/bin
+BIN         := bin
+DIST        := dist
+ARCHES      ?= amd64 arm64
+FUZZTIME    ?= 30s
+
+STRESS_CALLS ?= 10000
+# Unless it is set, the tests pick a seed.
+STRESS_SEED  ?=
+
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 0)
+
+GO_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false \
+	-ldflags '-s -w -X $(MODULE)/internal/version.stamp=$(VERSION)'
+# The test cache cannot see the sources of the programs that tests build.
+GO_TEST = go test -count=1 $(if $(filter 1,$(RACE)),-race) $(TESTFLAGS)
+
+ARCHIVES = $(ARCHES:%=ippool-ipam-$(VERSION)-linux-%.tar.gz)
+
+.PHONY: build install test lint vet generate demo e2e stress fuzz bench dist image clean help FORCE
+
+build: ## Build static binaries into bin/
+	$(GO_BUILD) -o '$(BIN)/' $(PROGRAMS)
+
+install: build ## Install into CNI_BIN_DIR and BINDIR, under DESTDIR
+	install -D -m 755 '$(BIN)/ippool-ipam' '$(DESTDIR)$(CNI_BIN_DIR)/ippool-ipam'
+	install -D -m 755 '$(BIN)/ippoolctl' '$(DESTDIR)$(BINDIR)/ippoolctl'
+	ln -sf ippoolctl '$(DESTDIR)$(BINDIR)/kubectl-ippool'
+
+test: ## Run the tests that need only Go; RACE=1 adds the race detector
+	$(GO_TEST) ./...
+
+lint: ## Run the pinned golangci-lint
+	@scripts/install-tools golangci-lint
+	'$(TOOLS)/golangci-lint/bin/golangci-lint' run
+
+vet: ## Run go vet with every build tag
+	go vet -tags e2e,stress ./...
+
+generate: ## Regenerate the CRDs and deep-copy code
+	go generate ./...
+
+demo: ## Show the plugin at work in throwaway namespaces
+	@go run ./test/demo
+
+e2e: ## Test against a real API server, a real cluster and the release archives
+	$(GO_TEST) -tags e2e -p 1 -timeout 40m \
+		./test/internal/controlplane/... ./test/apiserver/... ./test/cluster/... ./test/release/...
+
+stress: ## Kill, race and starve STRESS_CALLS calls; STRESS_SEED repeats a run
+	STRESS_CALLS=$(STRESS_CALLS) STRESS_SEED=$(STRESS_SEED) $(GO_TEST) -tags stress -timeout 60m -v ./test/stress/...
+
+fuzz: ## Run each fuzz target for FUZZTIME
+	@set -e; for file in $$(grep -rl --include='*_test.go' '^func Fuzz' .); do \
+		for target in $$(sed -n 's/^func \(Fuzz[[:alnum:]_]*\).*/\1/p' "$$file"); do \
+			echo "$$target in $$file"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")"; \
+		done; \
+	done
+
+bench: ## Time the plugin beside host-local
+	go run ./test/bench
+
+dist: $(ARCHIVES:%=$(DIST)/%) ## Build reproducible archives for ARCHES, with checksums
+	cd '$(DIST)' && sha256sum $(ARCHIVES) >SHA256SUMS
+
+image: $(ARCHES:%=$(DIST)/linux-%) ## Build an OCI image archive for ARCHES
+	go run ./tools/mkimage -version '$(VERSION)' -o '$(DIST)/ippool-ipam-image.tar' \
+		$(foreach arch,$(ARCHES),'$(arch)=$(DIST)/linux-$(arch)')
+
+clean: ## Remove what the other targets built
+	rm -rf bin dist .cache
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "%-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+$(ARCHES:%=$(DIST)/linux-%): $(DIST)/linux-%: FORCE
+	GOOS=linux GOARCH=$* $(GO_BUILD) -o '$@/' $(PROGRAMS)
+	ln -sf ippoolctl '$@/kubectl-ippool'
+
+$(DIST)/ippool-ipam-$(VERSION)-linux-%.tar.gz: $(DIST)/linux-%
+	tar --create --file '$@' --use-compress-program 'gzip -n' --format=gnu --sort=name \
+		--mtime=@$(SOURCE_DATE_EPOCH) --owner=0 --group=0 --numeric-owner --mode=u=rwX,go=rX \
+		LICENSE README.md conf --directory '$<' ippool-ipam ippoolctl kubectl-ippool
