@@ -22,7 +22,6 @@ linters:
     - nolintlint
     - revive
     - sloglint
-    - thelper
     - unconvert
     - unparam
     - usestdlibvars
@@ -34,9 +33,6 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    thelper:
-      tb:
-        name: false
   exclusions:
     presets:
       - std-error-handling

@@ -36,7 +36,7 @@ type ControlPlane struct {
 	CAFile string
 
 	addr           netip.Addr
-	proxyCA        keyPair
+	proxyCA        authority
 	signingKeyFile string
 	apiserver      *daemon.Daemon
 }

@@ -14,7 +14,7 @@ import (
 type Endpoint struct {
 	URL string
 
-	ca keyPair
+	ca authority
 }
 
 // AdminKubeconfig may do anything.

@@ -25,27 +25,30 @@ type keyPair struct {
 	certPEM, keyPEM []byte
 }
 
-func newAuthority(t testing.TB, name string) keyPair {
+// An authority is a key pair that signs others.
+type authority struct{ keyPair }
+
+func newAuthority(t testing.TB, name string) authority {
 	t.Helper()
-	return newKeyPair(t, nil, &x509.Certificate{
+	return authority{newKeyPair(t, nil, &x509.Certificate{
 		Subject:               pkix.Name{CommonName: name},
 		IsCA:                  true,
 		BasicConstraintsValid: true,
 		KeyUsage:              x509.KeyUsageCertSign,
-	})
+	})}
 }
 
-func (ca keyPair) issueClient(t testing.TB, user string, groups ...string) keyPair {
+func (ca authority) issueClient(t testing.TB, user string, groups ...string) keyPair {
 	t.Helper()
-	return newKeyPair(t, &ca, &x509.Certificate{
+	return newKeyPair(t, &ca.keyPair, &x509.Certificate{
 		Subject:     pkix.Name{CommonName: user, Organization: groups},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	})
 }
 
-func (ca keyPair) issueServer(t testing.TB, addr netip.Addr) keyPair {
+func (ca authority) issueServer(t testing.TB, addr netip.Addr) keyPair {
 	t.Helper()
-	return newKeyPair(t, &ca, &x509.Certificate{
+	return newKeyPair(t, &ca.keyPair, &x509.Certificate{
 		Subject:     pkix.Name{CommonName: "kube-apiserver"},
 		IPAddresses: []net.IP{addr.AsSlice()},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
@@ -87,14 +90,14 @@ func (p keyPair) forTLS() []tls.Certificate {
 	return []tls.Certificate{{Certificate: [][]byte{p.cert.Raw}, PrivateKey: p.key}}
 }
 
-func (ca keyPair) pool() *x509.CertPool {
+func (ca authority) pool() *x509.CertPool {
 	pool := x509.NewCertPool()
 	pool.AddCert(ca.cert)
 	return pool
 }
 
 // transport makes connections as client to servers that ca vouches for.
-func (ca keyPair) transport(t testing.TB, client keyPair) *http.Transport {
+func (ca authority) transport(t testing.TB, client keyPair) *http.Transport {
 	transport := &http.Transport{
 		TLSClientConfig:   &tls.Config{RootCAs: ca.pool(), Certificates: client.forTLS()},
 		ForceAttemptHTTP2: true,
