@@ -33,6 +33,14 @@ type File struct {
 	ModTime     time.Time
 }
 
+// Content returns the text of the file.
+func (f File) Content() string {
+	if f.ContainerID == "" || f.IfName == "" {
+		return f.ContainerID
+	}
+	return f.ContainerID + separator + f.IfName
+}
+
 // Files reads every address file.
 func (d Dir) Files() ([]File, error) {
 	entries, err := os.ReadDir(d.Path)
@@ -85,12 +93,8 @@ func readSmall(path string) string {
 // Write makes the file appear whole, with its ModTime, or not at all. It does
 // not sync: no pod outlives a power cut.
 func (d Dir) Write(f File) error {
-	content := f.ContainerID
-	if f.ContainerID != "" && f.IfName != "" {
-		content += separator + f.IfName
-	}
 	temp := d.join(tempFile)
-	err := d.writeFile(temp, content)
+	err := d.writeFile(temp, f.Content())
 	if err == nil {
 		err = os.Chtimes(temp, time.Time{}, f.ModTime)
 	}

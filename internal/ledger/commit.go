@@ -15,10 +15,11 @@ func (tx *Tx) commit() error {
 	for _, n := range touched {
 		tx.db.SetMark(n.sealMark(), stamp)
 	}
+	heirs := tx.heirs()
 	if err := tx.Err(); err != nil {
 		return err
 	}
-	if err := tx.removeFiles(tx.removed); err != nil {
+	if err := tx.removeFiles(tx.removed, heirs); err != nil {
 		return err
 	}
 	if !tx.stored {
@@ -35,7 +36,7 @@ func (tx *Tx) commit() error {
 	}
 	if err := tx.writeFiles(tx.added); err != nil {
 		// Without its files host-local could hand the address out again.
-		return errors.Join(err, tx.removeFiles(tx.added), tx.db.Revert())
+		return errors.Join(err, tx.removeFiles(tx.added, nil), tx.db.Revert())
 	}
 	for _, n := range touched {
 		if !n.unmended {
@@ -53,8 +54,36 @@ func (tx *Tx) touched() []*network {
 	})
 }
 
-func (tx *Tx) removeFiles(leases []alloc.Lease) error {
-	return tx.eachFile(leases, func(dir hostlocal.Dir, f hostlocal.File) error { return dir.Remove(f.IP) })
+// heirs returns, for the released addresses that another lease of the same
+// network holds too, that lease with just the address. The file passes to it.
+func (tx *Tx) heirs() []alloc.Lease {
+	var heirs []alloc.Lease
+	for _, l := range tx.removed {
+		for _, ip := range l.IPs() {
+			for _, holder := range tx.db.Holders(l.Space, ip) {
+				isNew := slices.ContainsFunc(tx.added, func(added alloc.Lease) bool { return added.Attachment == holder.Attachment })
+				if holder.Network == l.Network && !isNew {
+					holder.Addresses = slices.DeleteFunc(holder.Addresses, func(a alloc.Address) bool { return a.IP != ip })
+					heirs = append(heirs, holder)
+				}
+			}
+		}
+	}
+	return heirs
+}
+
+func (tx *Tx) removeFiles(leases, heirs []alloc.Lease) error {
+	// If this fails the file keeps its old owner, and the address stays taken.
+	_ = tx.writeFiles(heirs)
+	return tx.eachFile(leases, func(dir hostlocal.Dir, f hostlocal.File) error {
+		inherits := func(heir alloc.Lease) bool {
+			return tx.ledger.dir(heir.Network).Path == dir.Path && heir.Addresses[0].IP == f.IP
+		}
+		if slices.ContainsFunc(heirs, inherits) {
+			return nil
+		}
+		return dir.Remove(f.IP)
+	})
 }
 
 func (tx *Tx) writeFiles(leases []alloc.Lease) error {

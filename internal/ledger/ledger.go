@@ -18,7 +18,6 @@ package ledger
 import (
 	"context"
 	"log/slog"
-	"os"
 	"path/filepath"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/hostlocal"
@@ -38,8 +37,8 @@ func NodeDir(dataDir string) string { return filepath.Join(dataDir, "_node") }
 type Ledger struct {
 	DataDir string
 	Network string
-	// Shared says that the network draws on Kubernetes. A transaction then
-	// covers every network that does.
+	// Shared says that the network is known to draw on Kubernetes. Once one
+	// has, its transactions cover every network that does.
 	Shared bool
 	// Reclaim lets dead leases be taken without anyone asking for it.
 	Reclaim bool
@@ -61,9 +60,6 @@ const (
 // Add runs fn in a transaction that may allocate, and commits if fn succeeds.
 // fn may run twice, if the store proves damaged.
 func (l Ledger) Add(ctx context.Context, fn func(*Tx) error) error {
-	if err := os.MkdirAll(l.dir(l.Network).Path, 0o700); err != nil {
-		return err
-	}
 	return l.store().Update(ctx, l.transaction(ctx, allocating, true, fn))
 }
 

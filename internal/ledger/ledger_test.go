@@ -164,3 +164,29 @@ func TestLostStoreIsRebuiltFromEverySharedNetwork(t *testing.T) {
 	one.must(one.on("two").add("a"), os.RemoveAll(NodeDir(one.DataDir)), one.add("b"))
 	one.wantLeases("a=10.0.0.2,fd00::2 b=10.0.0.3,fd00::3")
 }
+
+func TestTornFileDoesNotChangeTheOwner(t *testing.T) {
+	for _, content := range []string{"", "\x00\x00\x00", "ab", "abc\r\net", "abd\r\neth0"} {
+		f := newFixture(t)
+		f.must(f.add("abc"))
+		path := f.path("10.0.0.2")
+		info, err := os.Stat(path)
+		f.must(err, os.WriteFile(path, []byte(content), 0o600), f.plant("10.0.0.6", "other"))
+		if content == "abd\r\neth0" {
+			f.must(os.Chtimes(path, time.Time{}, info.ModTime())) // A failing disk changes no time.
+		}
+		f.wantLeases("abc=10.0.0.2,fd00::2 other=10.0.0.6")
+	}
+}
+
+func TestNetworkLeavesTheSharedSpaceOnlyWithItsPods(t *testing.T) {
+	one := newFixture(t)
+	two := one.on("two")
+	one.must(one.add("a"))
+	one.Shared = false
+	one.must(one.add("b"), two.add("c"))
+	two.wantLeases("a=10.0.0.2,fd00::2 b=10.0.0.3,fd00::3 c=10.0.0.4,fd00::4")
+	one.must(one.del("a"), one.del("b"))
+	one.wantRoom(capacity)
+	two.wantLeases("c=10.0.0.4,fd00::4")
+}

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"syscall"
 
@@ -27,8 +28,11 @@ func (tx *Tx) begin(ctx context.Context) error {
 	if tx.Damage() != nil {
 		tx.witnessAgain()
 	}
-	names := []string{tx.ledger.Network}
-	if tx.ledger.Shared {
+	own := tx.ledger.Network
+	marker := tx.wantedMarker()
+	tx.space = spaceOf(own, marker)
+	names := []string{own}
+	if marker == hostlocal.Shared {
 		peers, err := hostlocal.SharedNetworks(tx.ledger.DataDir)
 		if err != nil {
 			return err
@@ -36,17 +40,48 @@ func (tx *Tx) begin(ctx context.Context) error {
 		names = append(names, peers...)
 		slices.Sort(names)
 	}
+	if tx.mode == allocating {
+		if err := os.MkdirAll(tx.ledger.dir(own).Path, 0o700); err != nil {
+			return err
+		}
+	}
 	for _, name := range slices.Compact(names) {
-		if err := tx.include(ctx, name); err != nil {
+		if err := tx.include(ctx, name, marker); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (tx *Tx) include(ctx context.Context, name string) error {
+// wantedMarker says which address space the network belongs in.
+func (tx *Tx) wantedMarker() hostlocal.Marker {
+	current := tx.ledger.dir(tx.ledger.Network).Marker()
+	switch {
+	case tx.ledger.Shared:
+		return hostlocal.Shared
+	case current == hostlocal.Private, current == hostlocal.Shared && tx.mode != allocating:
+		return current // DEL may come with any configuration at all.
+	}
+	// A network that no longer draws on Kubernetes leaves the shared space
+	// only when its pods have, or others would be given their addresses.
+	for _, l := range tx.db.Leases() {
+		if l.Network == tx.ledger.Network && l.Space == sharedSpace && !tx.Dead(l) {
+			return hostlocal.Shared
+		}
+	}
+	return hostlocal.Private
+}
+
+func spaceOf(network string, marker hostlocal.Marker) string {
+	if marker == hostlocal.Shared {
+		return sharedSpace
+	}
+	return network
+}
+
+func (tx *Tx) include(ctx context.Context, name string, wanted hostlocal.Marker) error {
 	n := &network{name: name, dir: tx.ledger.dir(name)}
-	if !n.dir.Exists() {
+	if tx.mode != allocating && !n.dir.Exists() {
 		return nil
 	}
 	var err error
@@ -63,30 +98,10 @@ func (tx *Tx) include(ctx context.Context, name string) error {
 	tx.networks = append(tx.networks, n)
 
 	marker := n.dir.Marker()
-	wanted := tx.wantedMarker(name, marker)
 	if marker == wanted && n.dir.Sealed(tx.db.Mark(n.sealMark())) {
 		return nil
 	}
 	return tx.reconcile(n, marker, wanted)
-}
-
-// wantedMarker says which address space a network belongs in. Only an ADD
-// moves one, for DEL may come with any configuration at all.
-func (tx *Tx) wantedMarker(name string, current hostlocal.Marker) hostlocal.Marker {
-	switch {
-	case name == tx.ledger.Network && tx.ledger.Shared && (tx.mode != releasing || current == hostlocal.Unmarked):
-		return hostlocal.Shared
-	case name == tx.ledger.Network && tx.mode == allocating:
-		return hostlocal.Private
-	case current != hostlocal.Unmarked:
-		return current
-	}
-	for _, l := range tx.db.Leases() {
-		if l.Network == name && l.Space == sharedSpace {
-			return hostlocal.Shared
-		}
-	}
-	return hostlocal.Private
 }
 
 // network returns nil for one whose directory is missing or out of scope.

@@ -22,6 +22,13 @@ func (tx *Tx) Attached(l alloc.Lease) bool {
 	return !tx.outlived(l) && tx.ledger.Host.HasInterface(l.Netns, l.IfName)
 }
 
+// inUse is stricter than Attached. While host-local served the network nobody
+// recorded which nsids were reused, and every new pod has an eth0.
+func (tx *Tx) inUse(l alloc.Lease) bool {
+	host := tx.ledger.Host
+	return !tx.outlived(l) && (host.HasInterfaceAtPath(l.Netns, l.IfName) || host.HasAddress(l.Netns, l.IPs()))
+}
+
 // Witness records which namespace has an nsid now, which proves the death of
 // any that had it before. The namespace must be pinned until the commit.
 func (tx *Tx) Witness(netns alloc.Netns) {

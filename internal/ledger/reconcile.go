@@ -2,10 +2,7 @@ package ledger
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/hostlocal"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
@@ -21,10 +18,6 @@ func (tx *Tx) reconcile(n *network, marker, wanted hostlocal.Marker) error {
 	if err != nil {
 		return err
 	}
-	space := n.name
-	if wanted == hostlocal.Shared {
-		space = sharedSpace
-	}
 	leases := slices.DeleteFunc(tx.db.Leases(), func(l alloc.Lease) bool { return l.Network != n.name })
 	found := compare(leases, files)
 
@@ -32,16 +25,16 @@ func (tx *Tx) reconcile(n *network, marker, wanted hostlocal.Marker) error {
 	for _, l := range leases {
 		// Without a marker the directory was wiped, and a missing file means nothing.
 		if kept, ok := tx.revise(l, found, marker != hostlocal.Unmarked); ok {
-			kept.Space = space
+			kept.Space = tx.space
 			tx.db.Put(kept)
 			missing = append(missing, slices.DeleteFunc(filesOf(kept), func(f hostlocal.File) bool {
-				return found[f.IP] == intact
+				return found.of(l, f.IP) == intact || found.of(l, f.IP) == foreign
 			})...)
 		}
 	}
 	for _, f := range files {
-		if found[f.IP] == foreign {
-			tx.adopt(n.name, space, f)
+		if found[f.IP].verdict == foreign {
+			tx.adopt(n.name, f)
 		}
 	}
 	n.reconciled = true
@@ -56,52 +49,15 @@ func (tx *Tx) reconcile(n *network, marker, wanted hostlocal.Marker) error {
 	return nil
 }
 
-// A finding is what the file of an address says about the store.
-type finding int
-
-const (
-	absent  finding = iota // there is no file
-	intact                 // it is the one that was written for the lease
-	torn                   // it is what is left of that one
-	foreign                // someone else wrote it
-)
-
-func compare(leases []alloc.Lease, files []hostlocal.File) map[netip.Addr]finding {
-	expected := map[netip.Addr]hostlocal.File{}
-	for _, l := range leases {
-		for _, f := range filesOf(l) {
-			expected[f.IP] = f
-		}
-	}
-	found := map[netip.Addr]finding{}
-	for _, f := range files {
-		want, leased := expected[f.IP]
-		sameOwner := f.ContainerID == want.ContainerID && f.IfName == want.IfName
-		switch {
-		case leased && sameOwner && sameTime(f.ModTime, want.ModTime):
-			found[f.IP] = intact
-		case leased && !sameOwner && f.IfName == "" && strings.HasPrefix(want.ContainerID, f.ContainerID):
-			found[f.IP] = torn
-		default:
-			// Even for the same owner: host-local served it again, in a
-			// namespace or a boot that the lease knows nothing of.
-			found[f.IP] = foreign
-		}
-	}
-	return found
-}
-
-// sameTime allows for file systems that keep whole seconds.
-func sameTime(onDisk, written time.Time) bool {
-	return onDisk.Equal(written) || onDisk.Equal(written.Truncate(time.Second))
-}
-
 // revise returns what is left of a lease given the files, or drops it.
-func (tx *Tx) revise(l alloc.Lease, found map[netip.Addr]finding, filesWereThere bool) (alloc.Lease, bool) {
+func (tx *Tx) revise(l alloc.Lease, found findings, filesWereThere bool) (alloc.Lease, bool) {
+	ours := func(a alloc.Address) bool { return found.of(l, a.IP) == intact || found.of(l, a.IP) == torn }
+	if !slices.ContainsFunc(l.Addresses, func(a alloc.Address) bool { return !ours(a) }) || tx.inUse(l) {
+		return l, true // No file outweighs an interface that is up.
+	}
 	kept := l
-	kept.Addresses = slices.DeleteFunc(slices.Clone(l.Addresses), func(a alloc.Address) bool { return found[a.IP] == foreign })
-	hasFile := slices.ContainsFunc(kept.Addresses, func(a alloc.Address) bool { return found[a.IP] != absent })
-	if hasFile || len(kept.Addresses) > 0 && (tx.Attached(l) || !filesWereThere && !tx.Dead(l)) {
+	kept.Addresses = slices.DeleteFunc(slices.Clone(l.Addresses), func(a alloc.Address) bool { return found.of(l, a.IP) == foreign })
+	if slices.ContainsFunc(kept.Addresses, ours) || len(kept.Addresses) > 0 && !filesWereThere && !tx.Dead(l) {
 		return kept, true
 	}
 	tx.db.Release(l.Attachment)
@@ -111,7 +67,7 @@ func (tx *Tx) revise(l alloc.Lease, found map[netip.Addr]finding, filesWereThere
 
 // adopt adds an address to the lease of the file's owner. Nothing is known of
 // that owner's namespace, so only its DEL, a GC or a reboot frees the lease.
-func (tx *Tx) adopt(network, space string, f hostlocal.File) {
+func (tx *Tx) adopt(network string, f hostlocal.File) {
 	owner := alloc.Attachment{Network: network, ContainerID: f.ContainerID, IfName: f.IfName}
 	if f.ContainerID == "" {
 		owner.IfName = f.IP.String() // so that unknown owners stay apart
@@ -124,7 +80,8 @@ func (tx *Tx) adopt(network, space string, f hostlocal.File) {
 	case !known:
 		l.Bound = alloc.Instant{Boot: earlierBoot}
 	}
-	l.Attachment, l.Space = owner, space
+	l.Attachment, l.Space = owner, tx.space
+	l.Addresses = slices.DeleteFunc(l.Addresses, func(a alloc.Address) bool { return a.IP == f.IP })
 	l.Addresses = append(l.Addresses, alloc.Address{IP: f.IP, Since: f.ModTime})
 	slices.SortStableFunc(l.Addresses, func(a, b alloc.Address) int { return cmp.Compare(a.IP.BitLen(), b.IP.BitLen()) })
 	tx.db.Put(l)
@@ -148,9 +105,6 @@ func mend(dir hostlocal.Dir, missing []hostlocal.File, marker, wanted hostlocal.
 
 // filesOf returns the address files that stand for a lease.
 func filesOf(l alloc.Lease) []hostlocal.File {
-	if l.ContainerID == "" {
-		l.IfName = ""
-	}
 	files := make([]hostlocal.File, len(l.Addresses))
 	for i, a := range l.Addresses {
 		files[i] = hostlocal.File{IP: a.IP, ContainerID: l.ContainerID, IfName: l.IfName, ModTime: a.Since}

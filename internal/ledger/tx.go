@@ -15,6 +15,7 @@ type Tx struct {
 	mode   mode
 	// stored is false when there is no store to commit to, only address files.
 	stored   bool
+	space    string
 	networks []*network
 
 	removed []alloc.Lease // leases whose files must go
@@ -49,7 +50,7 @@ func (tx *Tx) Find(a alloc.Attachment) (alloc.Lease, bool) {
 // addresses with, by address. It reads the whole store.
 func (tx *Tx) Leases() []alloc.Lease {
 	leases := slices.DeleteFunc(tx.db.Leases(), func(l alloc.Lease) bool {
-		return l.Network != tx.ledger.Network && l.Space != tx.space()
+		return l.Network != tx.ledger.Network && l.Space != tx.space
 	})
 	slices.SortStableFunc(leases, func(a, b alloc.Lease) int {
 		return slices.CompareFunc(a.IPs(), b.IPs(), netip.Addr.Compare)
@@ -60,24 +61,22 @@ func (tx *Tx) Leases() []alloc.Lease {
 // Usage counts the addresses of ranges. It reads the whole store.
 func (tx *Tx) Usage(ranges []alloc.Range, policy alloc.Policy) alloc.Usage {
 	policy.Dead = tx.Dead
-	return tx.db.Usage(tx.space(), ranges, policy)
+	return tx.db.Usage(tx.space, ranges, policy)
 }
 
 // States yields every address that is not free. It reads the whole store.
 func (tx *Tx) States(policy alloc.Policy) iter.Seq2[netip.Addr, alloc.State] {
 	policy.Dead = tx.Dead
-	return tx.db.States(tx.space(), policy)
+	return tx.db.States(tx.space, policy)
 }
 
 // Allocate is [alloc.Tx.Allocate] in the network's address space.
 func (tx *Tx) Allocate(lease alloc.Lease, wants []alloc.Want, policy alloc.Policy) (alloc.Lease, error) {
-	lease.Space, policy.Dead = tx.space(), tx.Reclaimable
-	if own := tx.network(lease.Network); own.reconciled {
-		// host-local may have been here: go on where it stopped.
-		wants = slices.Clone(wants)
-		for i := range wants {
-			wants[i].After = own.dir.LastReserved(i)
-		}
+	lease.Space, policy.Dead = tx.space, tx.Reclaimable
+	wants = slices.Clone(wants)
+	for i := range wants {
+		// If host-local was here first, go on where it stopped.
+		wants[i].After = tx.ledger.dir(lease.Network).LastReserved(i)
 	}
 	grant, err := tx.db.Allocate(lease, wants, policy)
 	if err != nil {
@@ -114,11 +113,4 @@ func (tx *Tx) Sweep() []alloc.Lease {
 		tx.Release(l.Attachment, Reclaimed)
 	}
 	return dead
-}
-
-func (tx *Tx) space() string {
-	if tx.ledger.Shared {
-		return sharedSpace
-	}
-	return tx.ledger.Network
 }

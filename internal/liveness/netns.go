@@ -2,6 +2,8 @@ package liveness
 
 import (
 	"errors"
+	"net/netip"
+	"slices"
 
 	"github.com/containernetworking/plugins/pkg/ns"
 	"github.com/vishvananda/netlink"
@@ -65,6 +67,17 @@ func (h *Host) HasInterface(netns alloc.Netns, name string) bool {
 			return false
 		}
 	}
+	return h.HasInterfaceAtPath(netns, name)
+}
+
+// HasAddress reports whether the namespace with the recorded nsid has any of ips.
+func (h *Host) HasAddress(netns alloc.Netns, ips []netip.Addr) bool {
+	return h.knowsByID(netns) && slices.ContainsFunc(listAddresses(netns.ID), func(ip netip.Addr) bool { return slices.Contains(ips, ip) })
+}
+
+// HasInterfaceAtPath reports whether the recorded path still leads to the very
+// same namespace, and that has an interface of that name.
+func (h *Host) HasInterfaceAtPath(netns alloc.Netns, name string) bool {
 	pin := open(netns.Path)
 	defer pin.Release()
 	if pin.handle == nil || pin.Inode != netns.Inode || pin.Cookie != netns.Cookie {
