@@ -1,0 +1,93 @@
+//go:build e2e
+
+package bench
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/containernetworking/cni/pkg/skel"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/ipam"
+	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
+	"github.com/ippool-ipam/ippool-ipam/internal/nstest"
+	"github.com/ippool-ipam/ippool-ipam/test/internal/binaries"
+	"github.com/ippool-ipam/ippool-ipam/test/internal/cnitest"
+)
+
+// A subject is a plugin with a data directory of its own.
+type subject struct {
+	cnitest.Plugin
+	b *testing.B
+}
+
+func newSubject(b *testing.B, path, ipamKeys string) subject {
+	config := fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "bench", "type": "ptp",
+		"ipam": {"type": %q, "dataDir": %q, "routes": [{"dst": "0.0.0.0/0"}], %s}}`, filepath.Base(path), b.TempDir(), ipamKeys)
+	return subject{cnitest.Plugin{Path: path, Config: config}, b}
+}
+
+func hostLocal(b *testing.B, subnet string, held int) subject {
+	s := newSubject(b, binaries.Path(b, "host-local"), fmt.Sprintf(`"subnet": %q`, subnet))
+	for i := range held {
+		s.call("ADD", kubePod(i, nil))
+	}
+	return s
+}
+
+// ours makes its leases in this process, which is quicker and leaves the same state.
+func ours(b *testing.B, kubeconfig, resyncPeriod string, held int) subject {
+	s := newSubject(b, binaries.Path(b, binaries.Plugin), fmt.Sprintf(`"kubeconfig": %q, "resyncPeriod": %q`, kubeconfig, resyncPeriod))
+	plugin := ipam.Plugin{Host: liveness.Here()}
+	for i := range held {
+		pod := kubePod(i, nil)
+		args := &skel.CmdArgs{ContainerID: pod.ID, IfName: "eth0", StdinData: []byte(s.Config)}
+		for _, pair := range pod.Args {
+			args.Args += strings.Join(pair[:], "=") + ";"
+		}
+		if _, err := plugin.Add(args); err != nil {
+			b.Fatal(err)
+		}
+	}
+	s.cycle(kubePod(held, nil)) // so that there is a snapshot
+	return s
+}
+
+// helper builds a program in testdata as the plugin is built.
+func helper(b *testing.B, name string) string {
+	built, path := filepath.Join(b.TempDir(), name), filepath.Join(b.TempDir(), name)
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", built, "./testdata/"+name)
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		b.Fatalf("%v: %s", err, out)
+	}
+	// A copy, like the plugins: how a file was written changes how fast it maps.
+	if err := binaries.Copy(path, built); err != nil {
+		b.Fatal(err)
+	}
+	return path
+}
+
+// kubePod has names as long as Kubernetes makes them.
+func kubePod(n int, netns *nstest.NetNS) cnitest.Pod {
+	pod := cnitest.Pod{ID: fmt.Sprintf("%064x", n), NetNS: netns}
+	return pod.Named("production", fmt.Sprintf("frontend-7d9c6b8f54-%05d", n), fmt.Sprintf("%036d", n))
+}
+
+func (s subject) call(verb string, pod cnitest.Pod) time.Duration {
+	cmd := s.Command(verb, pod)
+	start := time.Now()
+	out, err := cmd.Output()
+	took := time.Since(start)
+	if err != nil {
+		s.b.Errorf("%s %s: %v: %s", s.Path, verb, err, out)
+	}
+	return took
+}
+
+func (s subject) cycle(pod cnitest.Pod) time.Duration { return s.call("ADD", pod) + s.call("DEL", pod) }
