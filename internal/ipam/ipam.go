@@ -51,11 +51,13 @@ func (p Plugin) run(verb string, args *skel.CmdArgs, do func(context.Context, *c
 	}
 	pod, _ := netconf.ParseArgs(args.Args)
 	c.log.Error("failed",
-		slog.String("network", c.base.Name),
-		slog.String("containerID", clip(args.ContainerID)),
-		slog.String("ifName", args.IfName),
-		slog.String("podNamespace", pod.Pod.Namespace),
-		slog.String("podName", pod.Pod.Name),
+		// The keys are those of the ledger's lines, so that one query finds both.
+		slog.Group("lease",
+			slog.String("network", clip(c.base.Name)),
+			slog.String("containerID", clip(args.ContainerID)),
+			slog.String("ifName", args.IfName),
+			slog.String("podNamespace", pod.Pod.Namespace),
+			slog.String("podName", pod.Pod.Name)),
 		slog.Uint64("code", uint64(failure.Code)),
 		slog.String("error", failure.Msg))
 	counters.In(ledger.NodeDir(c.base.DataDir)).AddFailure(failure.Code)

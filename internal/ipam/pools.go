@@ -74,7 +74,7 @@ func (a *addition) attempt(ctx context.Context, src source.Source, snapshot sour
 	var refusals []plan.Obstacle
 	for {
 		var held []cluster.Block
-		var warnings []string
+		var tried plan.Plan
 		err := a.commit(ctx, func() (plan.Plan, netconf.Request, error) {
 			local, err := blocks.Local(a.conf, snapshot)
 			if err != nil {
@@ -82,20 +82,27 @@ func (a *addition) attempt(ctx context.Context, src source.Source, snapshot sour
 			}
 			held, local.Refusals = local.Blocks, refusals
 			p, request, err := node.ForRequest(a.pod.Namespace, local, a.request)
-			warnings = p.Warnings
+			tried = p
 			return p, request, err
 		})
 		grow, ok := errors.AsType[*growth](err)
 		switch {
 		case !ok:
-			for _, warning := range warnings {
-				a.log.Warn(warning)
-			}
+			a.logPlan(tried)
 			return err
 		case canRefresh:
 			return errStale
 		}
 		refusals = append(refusals, claim(ctx, keeper, grow.need, held)...)
+	}
+}
+
+func (a *addition) logPlan(p plan.Plan) {
+	for _, v := range p.Decision.Verdicts {
+		a.log.Debug("considered a pool", slog.String("pool", v.Pool), slog.String("verdict", v.Reason()))
+	}
+	for _, warning := range p.Warnings {
+		a.log.Warn(warning)
 	}
 }
 

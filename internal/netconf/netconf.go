@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/containernetworking/cni/pkg/types"
@@ -203,7 +204,7 @@ func (c *Config) decodePodSubnet(field string, raw json.RawMessage) error {
 	if err := text(&s)(field, raw); err != nil {
 		return err
 	}
-	if c.NoPodSubnet = s == "none"; c.NoPodSubnet {
+	if c.NoPodSubnet = strings.EqualFold(s, "none"); c.NoPodSubnet {
 		return nil
 	}
 	return subnets(&c.PodSubnet)(field, raw)

@@ -30,6 +30,9 @@ const (
 )
 
 func (o Obstacle) String() string {
+	if o.Pool == "" {
+		return fmt.Sprintf("subnet %s %s", o.Subnet, o.Text)
+	}
 	return fmt.Sprintf("subnet %s of pool %q %s", o.Subnet, o.Pool, o.Text)
 }
 

@@ -56,7 +56,9 @@ func addOffset(request netconf.Request, subnet netip.Prefix) (netconf.Request, e
 	if !ok || !subnet.Contains(ip) {
 		return request, &RequestError{request.Origin, fmt.Sprintf("%d is beyond the end of %s; use a smaller offset", request.Offset, subnet)}
 	}
-	request.IPs = append(request.IPs, ip)
+	if !slices.Contains(request.IPs, ip) {
+		request.IPs = append(request.IPs, ip)
+	}
 	return request, nil
 }
 

@@ -56,7 +56,7 @@ func FromRanges(conf *netconf.Config) Plan {
 	for _, set := range conf.RangeSets {
 		need := Need{IPv4: set.Is4()}
 		for _, r := range set {
-			need.Ranges = append(need.Ranges, podRange(conf, r, "", nil))
+			need.add(selector.Subnet{CIDR: r.Subnet}, podRange(conf, r, "", nil))
 		}
 		step.Needs = append(step.Needs, need)
 	}

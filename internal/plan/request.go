@@ -66,6 +66,9 @@ func (s Step) refuse(ip netip.Addr) string {
 			}
 		}
 	}
+	if len(usable) == 0 && slices.ContainsFunc(s.Needs, func(n Need) bool { return n.IPv4 == ip.Is4() }) {
+		return fmt.Sprintf("%s is not an address of %s, which holds no block of that family yet; remove the request, or ask again once it holds one", ip, owner)
+	}
 	if len(usable) == 0 {
 		return fmt.Sprintf("%s is of a family that %s cannot give; remove it from the request", ip, owner)
 	}

@@ -8,7 +8,8 @@ import (
 // Relevant returns a subset of pools, usually a small one, that gives the same
 // [Decision.Tiers] as all of them for every pod on node, under any Options. It
 // looks only at the node's labels, so the subset holds for any podCIDRs.
-// Verdicts and warnings cover only the pools that are kept.
+// Verdicts and warnings cover only the pools that are kept, which include
+// every broken one.
 func Relevant(node Node, pools []Pool) []Pool {
 	set := Compile(pools, Options{})
 	ranked := slices.DeleteFunc(set.pools, func(p *pool) bool { return p.builtin })
@@ -31,7 +32,7 @@ func Relevant(node Node, pools []Pool) []Pool {
 	named := map[string]bool{}
 	var relevant []Pool
 	for i, p := range slices.Concat(kept, rest) {
-		if i < len(kept) || slices.ContainsFunc(p.networks, func(n string) bool { return !named[n] }) {
+		if i < len(kept) || len(p.faults) > 0 || slices.ContainsFunc(p.networks, func(n string) bool { return !named[n] }) {
 			relevant = append(relevant, p.Pool)
 			for _, network := range p.networks {
 				named[network] = true
