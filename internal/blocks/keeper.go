@@ -40,48 +40,42 @@ func (k Keeper) Due(ctx context.Context) (bool, error) {
 	if !slices.ContainsFunc(usable, losing) && (!k.Snapshot.Fresh || len(usable) < 2) {
 		return false, nil
 	}
-	var due bool
-	err = k.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		due = len(k.surplus(tx, usable)) > 0
-		return nil
-	})
-	return due, err
+	surplus, err := k.surplus(ctx, usable)
+	return len(surplus) > 0, err
 }
 
 // Settle finishes what earlier calls left half done, takes up the blocks that
 // the snapshot knows and the node does not, and returns empty ones. If another
 // process is at it already, Settle leaves it to that one.
 func (k Keeper) Settle(ctx context.Context) error {
-	s, err := k.begin(filelock.WithoutWaiting(ctx))
+	t, err := k.begin(filelock.WithoutWaiting(ctx))
 	if filelock.IsBusy(err) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	defer s.end()
-	if err := s.settle(ctx); err != nil {
+	defer t.end()
+	if err := t.settle(ctx); err != nil {
 		return err
 	}
-	if err := s.retire(ctx); err != nil {
+	if err := t.retire(ctx); err != nil {
 		return err
 	}
-	return s.finishReturns(ctx)
+	return t.finishReturns(ctx)
 }
 
 // doubts returns the blocks on which the snapshot and the record disagree,
 // each as an entry to check.
 func (k Keeper) doubts(state State) []Entry {
-	age, sameBoot := k.Snapshot.Taken.Since(state.Changed)
-	if sameBoot && age < 0 {
-		return nil
-	}
 	var doubts []Entry
 	for _, e := range state.Entries {
-		listed := slices.ContainsFunc(k.Snapshot.Blocks, func(b cluster.Block) bool { return b.UID == e.UID })
-		if e.Phase == Held && (!listed || e.NodeUID != k.Snapshot.Node.UID) {
+		if e.Phase == Held && e.isDoubtedBy(k.Snapshot) {
 			doubts = append(doubts, Entry{Block: e.Block, Phase: Claiming})
 		}
+	}
+	if predates(k.Snapshot, state.Changed) {
+		return doubts // It may list blocks that have been returned since.
 	}
 	for _, b := range k.Snapshot.Blocks {
 		if state.index(b.CIDR) < 0 && !slices.ContainsFunc(k.Node.PodCIDRs, b.CIDR.Overlaps) {

@@ -2,6 +2,7 @@ package blocks
 
 import (
 	"net/netip"
+	"slices"
 	"sync"
 
 	"github.com/vishvananda/netlink"
@@ -23,6 +24,8 @@ func Local(conf *netconf.Config, snapshot source.Snapshot) (plan.Local, error) {
 		return local, nil
 	}
 	state, err := ReadState(conf.DataDir)
+	// Settling may have to wait, but giving out addresses in doubt must stop now.
+	state.Entries = slices.DeleteFunc(state.Entries, func(e Entry) bool { return e.isDoubtedBy(snapshot) })
 	local.Blocks = state.Usable(snapshot.Node)
 	return local, err
 }

@@ -2,6 +2,7 @@ package blocks
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/netip"
@@ -16,18 +17,23 @@ import (
 // surplus returns the empty blocks that no pod could use, and all but one of
 // those in each subnet that pods can. The spare saves a node on the edge of a
 // block from claiming and returning one with every pod.
-func (k Keeper) surplus(tx *ledger.Tx, usable []cluster.Block) []cluster.Block {
+func (k Keeper) surplus(ctx context.Context, usable []cluster.Block) ([]cluster.Block, error) {
+	var empty []cluster.Block
+	err := k.Ledger.View(ctx, func(tx *ledger.Tx) error {
+		leases := tx.Leases()
+		empty = slices.DeleteFunc(slices.Clone(usable), func(b cluster.Block) bool { return hasLiveLease(tx, leases, b) })
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
 	type subnet struct {
 		pool string
 		cidr netip.Prefix
 	}
-	leases := tx.Leases()
 	spared := map[subnet]bool{}
 	var surplus []cluster.Block
-	for _, b := range usable {
-		if hasLiveLease(tx, leases, b) {
-			continue
-		}
+	for _, b := range empty {
 		s, wins := k.Node.Uses(b)
 		if key := (subnet{s.Pool, s.CIDR}); wins && !spared[key] {
 			spared[key] = true
@@ -35,70 +41,95 @@ func (k Keeper) surplus(tx *ledger.Tx, usable []cluster.Block) []cluster.Block {
 		}
 		surplus = append(surplus, b)
 	}
-	return surplus
+	return surplus, nil
 }
 
-// retire marks the surplus as returning. It does so under the allocation lock,
-// so that no address is taken between seeing a block empty and closing it.
-func (s *turn) retire(ctx context.Context) error {
-	return s.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		var retired []Entry
-		for _, b := range s.surplus(tx, s.state.Usable(s.Snapshot.Node)) {
-			retired = append(retired, Entry{Block: b, Phase: Returning})
-		}
-		if err := tx.Err(); err != nil {
+// retire marks the surplus as returning.
+func (t *turn) retire(ctx context.Context) error {
+	surplus, err := t.surplus(ctx, t.state.Usable(t.Snapshot.Node))
+	if err != nil {
+		return err
+	}
+	for _, b := range surplus {
+		// A pod may have come since. Only a closed block that is empty stays so.
+		e := t.state.Entries[t.state.index(b.CIDR)]
+		if err := t.record(Entry{Block: b, Phase: Claiming}); err != nil {
 			return err
 		}
-		return s.record(retired...)
-	})
-}
-
-func (s *turn) finishReturns(ctx context.Context) error {
-	for _, e := range slices.Clone(s.state.Entries) {
-		if e.Phase != Returning {
-			continue
+		empty, err := t.vacate(ctx, b)
+		if empty {
+			e.Phase = Returning
 		}
-		if err := s.delete(ctx, e); err != nil {
+		if err := errors.Join(err, t.record(e)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// giveBack records a returning entry and deletes its block.
-func (s *turn) giveBack(ctx context.Context, e Entry) error {
-	if err := s.record(e); err != nil {
-		return err
-	}
-	return s.delete(ctx, e)
-}
-
-func (s *turn) delete(ctx context.Context, e Entry) error {
-	err := s.client.DeleteBlock(ctx, e.Block)
-	if kube.HasStatus(err, http.StatusConflict) || kube.HasStatus(err, http.StatusForbidden) {
-		// So the server answers when the name has passed to another block.
-		all, listErr := s.client.Blocks(ctx, kube.Consistent)
-		if listErr == nil && !slices.ContainsFunc(all, func(b cluster.Block) bool { return b.UID == e.UID }) {
-			err = nil
-		}
-	}
-	if err != nil {
-		return err
-	}
-	// No ADD would ever reclaim the dead leases of a block that is gone.
-	err = s.Ledger.Update(ctx, func(tx *ledger.Tx) error {
+// vacate frees the dead leases of a block that is not held, and reports whether
+// it has no others. Left alone, a dead lease could be revived by a repeated
+// ADD after the block has passed to another node.
+func (t *turn) vacate(ctx context.Context, b cluster.Block) (bool, error) {
+	var empty bool
+	err := t.Ledger.Update(ctx, func(tx *ledger.Tx) error {
+		empty = true
 		for _, l := range tx.Leases() {
-			if isIn(l, e.Block) && tx.Reclaimable(l) {
+			switch {
+			case !isIn(l, b):
+			case tx.Reclaimable(l):
 				tx.Release(l.Attachment, ledger.Reclaimed)
+			default:
+				empty = false
 			}
 		}
 		return nil
 	})
-	if err != nil {
+	return empty && err == nil, err
+}
+
+func (t *turn) finishReturns(ctx context.Context) error {
+	for _, e := range slices.Clone(t.state.Entries) {
+		if e.Phase != Returning {
+			continue
+		}
+		if err := t.finishReturn(ctx, e.Block); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// giveBack returns a block that is closed and empty.
+func (t *turn) giveBack(ctx context.Context, b cluster.Block) error {
+	if err := t.record(Entry{Block: b, Phase: Returning}); err != nil {
 		return err
 	}
-	s.log(slog.LevelInfo, "returned a block", e.Block)
-	return s.forget(e)
+	return t.finishReturn(ctx, b)
+}
+
+func (t *turn) finishReturn(ctx context.Context, b cluster.Block) error {
+	// A renamed node, or a clone of its disk, has no say over the old name's blocks.
+	if b.Node == t.Snapshot.Node.Name {
+		if err := t.delete(ctx, b); err != nil {
+			return err
+		}
+		t.log(slog.LevelInfo, "returned a block", b)
+	}
+	return t.forget(b)
+}
+
+// delete succeeds only if the block is gone for certain.
+func (t *turn) delete(ctx context.Context, b cluster.Block) error {
+	err := t.client.DeleteBlock(ctx, b)
+	if kube.HasStatus(err, http.StatusConflict) || kube.HasStatus(err, http.StatusForbidden) {
+		// So the server answers when the name has passed to another block.
+		all, listErr := t.client.Blocks(ctx, kube.Consistent)
+		if listErr == nil && !isListed(b, all) {
+			return nil
+		}
+	}
+	return err
 }
 
 func hasLiveLease(tx *ledger.Tx, leases []alloc.Lease, b cluster.Block) bool {

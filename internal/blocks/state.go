@@ -19,6 +19,7 @@ import (
 
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
+	"github.com/ippool-ipam/ippool-ipam/internal/source"
 	"github.com/ippool-ipam/ippool-ipam/internal/statefile"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
@@ -34,13 +35,29 @@ const (
 	Conflict  Phase = "conflict"  // it has live leases, and another node has its addresses
 )
 
-// An Entry is what the node knows of one block. Its UID is empty until the
-// block has been seen in the API server.
+// An Entry is what the node knows of one block. Only in the phases Held and
+// Returning is it sure to have a UID.
 type Entry struct {
 	cluster.Block
 	Phase Phase `json:"phase"`
+	// Checked is when a held block was last found to overlap none.
+	Checked alloc.Instant `json:"checked,omitzero"`
 	// Rival is the block that an entry in Conflict overlaps.
 	Rival *cluster.Block `json:"rival,omitempty"`
+}
+
+// isDoubtedBy reports whether a later snapshot contradicts a held entry.
+func (e Entry) isDoubtedBy(snapshot source.Snapshot) bool {
+	return !predates(snapshot, e.Checked) && (e.NodeUID != snapshot.Node.UID || !isListed(e.Block, snapshot.Blocks))
+}
+
+func predates(snapshot source.Snapshot, t alloc.Instant) bool {
+	age, sameBoot := snapshot.Taken.Since(t)
+	return sameBoot && age < 0
+}
+
+func isListed(b cluster.Block, list []cluster.Block) bool {
+	return slices.ContainsFunc(list, func(listed cluster.Block) bool { return listed.UID == b.UID })
 }
 
 // State is a node's record of its extra blocks.

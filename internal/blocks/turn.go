@@ -28,41 +28,41 @@ func (k Keeper) begin(ctx context.Context) (*turn, error) {
 	if err := os.MkdirAll(ledger.NodeDir(k.Conf.DataDir), 0o700); err != nil {
 		return nil, err
 	}
-	s := &turn{Keeper: k, client: client}
-	if s.lock, err = filelock.Exclusive(ctx, stateFile(k.Conf.DataDir).Path+".lock"); err != nil {
+	t := &turn{Keeper: k, client: client}
+	if t.lock, err = filelock.Exclusive(ctx, stateFile(k.Conf.DataDir).Path+".lock"); err != nil {
 		return nil, err
 	}
-	if s.state, err = ReadState(k.Conf.DataDir); err != nil {
-		s.end()
+	if t.state, err = ReadState(k.Conf.DataDir); err != nil {
+		t.end()
 		return nil, err
 	}
-	return s, nil
+	return t, nil
 }
 
-func (s *turn) end() { s.lock.Release() }
+func (t *turn) end() { t.lock.Release() }
 
 // record writes entries to the node's record.
-func (s *turn) record(entries ...Entry) error {
+func (t *turn) record(entries ...Entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
 	for _, e := range entries {
-		s.state.put(e)
+		t.state.put(e)
 	}
-	return s.save()
+	return t.save()
 }
 
-func (s *turn) forget(e Entry) error {
-	s.state.drop(e.CIDR)
-	return s.save()
+func (t *turn) forget(b cluster.Block) error {
+	t.state.drop(b.CIDR)
+	return t.save()
 }
 
-func (s *turn) save() error {
-	s.state.Changed = s.Ledger.Host.Now()
-	return stateFile(s.Conf.DataDir).Write(s.state)
+func (t *turn) save() error {
+	t.state.Changed = t.Ledger.Host.Now()
+	return stateFile(t.Conf.DataDir).Write(t.state)
 }
 
-func (s *turn) log(level slog.Level, message string, b cluster.Block, more ...slog.Attr) {
+func (t *turn) log(level slog.Level, message string, b cluster.Block, more ...slog.Attr) {
 	attrs := append([]slog.Attr{slog.String("block", b.CIDR.String()), slog.String("pool", b.Pool)}, more...)
-	s.Ledger.Log.LogAttrs(context.Background(), level, message, attrs...)
+	t.Ledger.Log.LogAttrs(context.Background(), level, message, attrs...)
 }
