@@ -19,11 +19,13 @@ func (c *Config) DNS() (types.DNS, error) {
 		return dns, invalid("ipam.resolvConf", "%v; name a readable resolv.conf or remove the key", err)
 	}
 	for line := range strings.Lines(string(data)) {
+		if comment := strings.IndexAny(line, "#;"); comment >= 0 {
+			line = line[:comment]
+		}
 		words := strings.Fields(line)
 		if len(words) < 2 {
 			continue
 		}
-		// A comment's first word is none of these.
 		switch values := words[1:]; words[0] {
 		case "nameserver":
 			dns.Nameservers = append(dns.Nameservers, values[0])
