@@ -1,0 +1,88 @@
+//go:build stress
+
+// Package stress_test kills the built plugin, cuts its power and races it
+// against itself. docs/reliability.md gives the method and the figures.
+package stress_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/ipam"
+	"github.com/ippool-ipam/ippool-ipam/internal/nstest"
+	"github.com/ippool-ipam/ippool-ipam/test/internal/cnitest"
+)
+
+func TestMain(m *testing.M) { nstest.Main(m) }
+
+// workers is how many callers run at once.
+const workers = 4
+
+// scale returns the number of calls to kill. The other tests grow with it.
+func scale(t *testing.T) int { return setting(t, "STRESS_CALLS", 10_000) }
+
+// newRand returns the test's source of choices. The seed fixes what each
+// worker sets out to do, but not how the kernel interleaves them.
+func newRand(t *testing.T) *rand.Rand {
+	seed := setting(t, "STRESS_SEED", 1+rand.IntN(1e9))
+	t.Logf("STRESS_SEED=%d", seed)
+	return rand.New(rand.NewPCG(uint64(seed), 0))
+}
+
+func fork(r *rand.Rand) *rand.Rand { return rand.New(rand.NewPCG(r.Uint64(), r.Uint64())) }
+
+func setting(t *testing.T, name string, fallback int) int {
+	text := os.Getenv(name)
+	if text == "" {
+		return fallback
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 {
+		t.Fatalf("%s is %q; set it to a whole number above 0", name, text)
+	}
+	return n
+}
+
+// A subnet is small, so that an address freed by mistake is soon reissued.
+type subnet struct {
+	cidr   string
+	usable int
+}
+
+var dualStack = []subnet{{"10.1.0.0/27", 29}, {"fd00:1::/123", 30}}
+
+// config suits host-local too, which ignores the timeout.
+func config(dataDir string, subnets ...subnet) string {
+	sets := make([]string, len(subnets))
+	for i, s := range subnets {
+		sets[i] = fmt.Sprintf(`[{"subnet": %q}]`, s.cidr)
+	}
+	return fmt.Sprintf(`{"cniVersion": "1.1.0", "name": "net", "ipam": {"dataDir": %q, "timeout": "2m", "ranges": [%s]}}`,
+		dataDir, strings.Join(sets, ","))
+}
+
+func isFull(err error) bool {
+	return cnitest.Code(err) == ipam.CodeExhausted || err != nil && strings.Contains(err.Error(), "no IP addresses available")
+}
+
+// drain takes every address that program will still give from one subnet.
+func drain(program, dataDir string, s subnet) ([]netip.Addr, error) {
+	plugin := cnitest.Plugin{Path: program, Config: config(dataDir, s)}
+	var given []netip.Addr
+	for i := range s.usable + 1 {
+		result, err := plugin.Add(cnitest.Pod{ID: fmt.Sprintf("probe-%d-%d", s.usable, i)})
+		if isFull(err) {
+			return given, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		given = append(given, result.Addrs()...)
+	}
+	return nil, fmt.Errorf("%s gave more addresses than it has: %v", s.cidr, given)
+}
