@@ -1,0 +1,139 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
+	"github.com/ippool-ipam/ippool-ipam/internal/kube"
+	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
+)
+
+const assignPause = 200 * time.Millisecond
+
+// assignAll serves a batch of waiting Nodes, and tidies up podCIDR blocks.
+// Whatever it writes comes back by the watch, and causes the next pass.
+func (c *Controller) assignAll(ctx context.Context) error {
+	nodes := c.nodes.list()
+	pools, err := c.poolsFor(ctx, nodes)
+	if err != nil {
+		return err
+	}
+	v := newView(nodes, c.blocks.list())
+	a := newAgenda(v, pools, c.options.ServiceSubnet)
+	if a.hasWrites() {
+		// The mirror may not show the last pass's writes yet.
+		if v, err = c.consistentView(ctx, nodes); err != nil {
+			return err
+		}
+		a = newAgenda(v, pools, c.options.ServiceSubnet)
+	}
+
+	_, unwantedErr := each(a.unwanted, func(b block) error { return c.deleteBlock(ctx, b) })
+	_, orphanErr := each(a.orphans, func(b block) error { return c.deleteOrphan(ctx, b) })
+	serveErr := c.serve(ctx, v, a.offers)
+	_, recordErr := each(a.unrecorded, func(b cluster.Block) error { return c.client.CreateBlock(ctx, b) })
+	_, warnErr := each(a.warnings, func(w warning) error { return c.events.post(ctx, w) })
+	c.events.expire()
+	return errors.Join(unwantedErr, orphanErr, serveErr, recordErr, warnErr)
+}
+
+// poolsFor reads the pools if a node is waiting. It asks for the latest: a
+// podCIDR from a pool that has just been outranked could never be taken back.
+func (c *Controller) poolsFor(ctx context.Context, nodes []node) (*selector.Set, error) {
+	var pools []selector.Pool
+	if slices.ContainsFunc(nodes, node.isWaiting) {
+		var err error
+		if pools, err = c.latestPools(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return selector.Compile(pools, c.options.Rules), nil
+}
+
+func (c *Controller) consistentView(ctx context.Context, nodes []node) (view, error) {
+	list, err := c.listBlocks(ctx)
+	return newView(nodes, list), err
+}
+
+// deleteOrphan does not take the mirror's word that a Node is gone: another
+// replica may have seen it come.
+func (c *Controller) deleteOrphan(ctx context.Context, b block) error {
+	switch n, err := c.client.Node(ctx, b.Node); {
+	case errors.Is(err, kube.ErrNoNode):
+	case err != nil || blocks.BelongsTo(b.Block, n.UID):
+		return err
+	}
+	return c.deleteBlock(ctx, b)
+}
+
+// serve makes the claims of all offers, and judges them by one list.
+func (c *Controller) serve(ctx context.Context, before view, offers []offer) error {
+	offers, claimErr := each(offers, func(o offer) error {
+		for _, claim := range o.claims {
+			if _, exists := before.find(o.node, claim.CIDR); exists {
+				continue
+			}
+			if err := c.client.CreateBlock(ctx, claim); err != nil {
+				return c.blame(ctx, o.node, err)
+			}
+		}
+		return nil
+	})
+	if len(offers) == 0 {
+		return claimErr
+	}
+	after, err := c.consistentView(ctx, c.nodes.list())
+	if err != nil {
+		return err
+	}
+	_, err = each(offers, func(o offer) error { return c.complete(ctx, after, o) })
+	return cmp.Or(claimErr, err)
+}
+
+// complete sets the node's podCIDRs if all its claims have won. If not, the
+// next pass keeps those that it can use and deletes the others.
+func (c *Controller) complete(ctx context.Context, v view, o offer) error {
+	if now := v.byName[o.node.Name]; now.UID != o.node.UID || !now.isWaiting() {
+		return nil
+	}
+	var won []block
+	for _, claim := range o.claims {
+		b, exists := v.find(o.node, claim.CIDR)
+		if !exists || !v.isClear(b) {
+			c.assigning.wake()
+			return nil
+		}
+		won = append(won, b)
+	}
+	for _, b := range won {
+		if err := c.confirm(ctx, b); isOvertaken(err) {
+			c.assigning.wake()
+			return nil
+		} else if err != nil {
+			return c.blame(ctx, o.node, err)
+		}
+	}
+	if err := c.setPodCIDRs(ctx, o.node, o.claims); err != nil {
+		return c.blame(ctx, o.node, err)
+	}
+	c.log.Info("assigned podCIDRs", slog.String("node", o.node.Name), slog.Any("podCIDRs", blocks.CIDRs(o.claims)))
+	return nil
+}
+
+// blame posts a failed request on the Node that it leaves waiting. If the Node
+// is gone or has been served by another replica, nothing has failed.
+func (c *Controller) blame(ctx context.Context, n node, failure error) error {
+	switch now, err := c.client.Node(ctx, n.Name); {
+	case errors.Is(err, kube.ErrNoNode), err == nil && (now.UID != n.UID || len(now.PodCIDRs) > 0):
+		return nil
+	case err != nil:
+		return failure
+	}
+	return errors.Join(failure, c.events.post(ctx, warning{n, reasonNoPodCIDR, "cannot assign a podCIDR: " + failure.Error()}))
+}

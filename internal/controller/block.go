@@ -1,0 +1,71 @@
+package controller
+
+import (
+	"context"
+	"net/http"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
+	"github.com/ippool-ipam/ippool-ipam/internal/kube"
+	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
+)
+
+// annotationConfirmed marks a block that may be written to its Node.
+const annotationConfirmed = v1alpha1.Group + "/confirmed"
+
+// A block is an IPBlock at one resourceVersion.
+type block struct {
+	cluster.Block
+	version   string
+	confirmed bool
+}
+
+func blockOf(object v1alpha1.IPBlock) (block, error) {
+	b, err := cluster.BlockOf(object)
+	return block{Block: b, version: object.ResourceVersion, confirmed: object.Annotations[annotationConfirmed] == "true"}, err
+}
+
+// listBlocks reads all blocks consistently.
+func (c *Controller) listBlocks(ctx context.Context) ([]block, error) {
+	objects, err := kube.List[v1alpha1.IPBlock](ctx, c.client, kube.Blocks, "", kube.Consistent)
+	if err != nil {
+		return nil, err
+	}
+	list := make([]block, len(objects))
+	for i, object := range objects {
+		if list[i], err = blockOf(object); err != nil {
+			return nil, err
+		}
+	}
+	return list, nil
+}
+
+// confirm fails if the block has changed since it was read.
+func (c *Controller) confirm(ctx context.Context, b block) error {
+	if b.confirmed {
+		return nil
+	}
+	patch := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+		ResourceVersion: b.version,
+		Annotations:     map[string]string{annotationConfirmed: "true"},
+	}}
+	return c.client.Do(ctx, kube.Request{Verb: "patch", Resource: kube.Blocks, Name: b.Name, Body: patch}, nil)
+}
+
+// deleteBlock leaves the block alone if it has changed since it was read.
+func (c *Controller) deleteBlock(ctx context.Context, b block) error {
+	options := metav1.NewPreconditionDeleteOptions(b.UID)
+	options.Preconditions.ResourceVersion = &b.version
+	err := c.client.Do(ctx, kube.Request{Verb: "delete", Resource: kube.Blocks, Name: b.Name, Body: options}, nil)
+	if isOvertaken(err) {
+		return nil
+	}
+	return err
+}
+
+// isOvertaken reports that someone else changed or deleted an object first.
+// The watch will tell of that, and so cause another pass.
+func isOvertaken(err error) bool {
+	return kube.HasStatus(err, http.StatusConflict) || kube.HasStatus(err, http.StatusNotFound)
+}

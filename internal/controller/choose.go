@@ -1,0 +1,135 @@
+package controller
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"go4.org/netipx"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
+	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
+)
+
+// A chooser picks podCIDRs for one node after another. It does no I/O.
+type chooser struct {
+	pools    *selector.Set
+	view     view
+	services []netip.Prefix
+	taken    []netip.Prefix
+}
+
+func newChooser(pools *selector.Set, v view, services []netip.Prefix) *chooser {
+	return &chooser{pools: pools, view: v, services: services, taken: append(v.taken(), services...)}
+}
+
+// choose returns a claim in each family of the node's winning pools. Its error
+// is the text of an Event.
+func (c *chooser) choose(n node) ([]cluster.Block, error) {
+	var reasons []string
+	for _, tier := range c.pools.Select(selector.Node{Name: n.Name, Labels: n.Labels}, selector.Pod{}).Tiers {
+		if len(tier.Broken) > 0 {
+			return nil, errors.New(tier.Broken[0].String())
+		}
+		claims, err := c.fromTier(n, tier)
+		if err == nil {
+			c.taken = append(c.taken, blocks.CIDRs(claims)...)
+			return claims, nil
+		}
+		reasons = append(reasons, err.Error())
+	}
+	return nil, errors.New(strings.Join(reasons, "; "))
+}
+
+func (c *chooser) fromTier(n node, tier selector.Tier) ([]cluster.Block, error) {
+	families := byFamily(tier.Subnets)
+	switch {
+	case slices.Equal(tier.Pools, []string{selector.DefaultPool}):
+		return nil, errors.New("no IPPool matches the node; label the node, or add a pool with a nodeMaskSize and no namespaces or networks")
+	case len(families) == 0:
+		return nil, fmt.Errorf("pools %q have no subnet for the node's zone; add one, or mend its label topology.kubernetes.io/zone", tier.Pools)
+	}
+	var claims []cluster.Block
+	for _, subnets := range families {
+		claim, err := c.fromSubnets(n, subnets)
+		if err != nil {
+			return nil, err
+		}
+		claims = append(claims, claim)
+	}
+	return claims, nil
+}
+
+// byFamily groups the subnets of the node's zone. The family written first comes first.
+func byFamily(subnets []selector.Subnet) [][]selector.Subnet {
+	var families [][]selector.Subnet
+	for _, s := range subnets {
+		if s.Dropped == selector.OtherZone {
+			continue
+		}
+		i := slices.IndexFunc(families, func(f []selector.Subnet) bool { return f[0].CIDR.Addr().Is4() == s.CIDR.Addr().Is4() })
+		if i < 0 {
+			i, families = len(families), append(families, nil)
+		}
+		families[i] = append(families[i], s)
+	}
+	return families
+}
+
+func (c *chooser) fromSubnets(n node, subnets []selector.Subnet) (cluster.Block, error) {
+	usable := slices.DeleteFunc(slices.Clone(subnets), func(s selector.Subnet) bool { return unfit(s) != "" })
+	// Another replica, or an earlier run, may have begun.
+	for _, b := range c.view.blocksOf(n) {
+		if slices.ContainsFunc(usable, func(s selector.Subnet) bool { return c.fits(b, s) }) && c.view.isClear(b) {
+			return b.Block, nil
+		}
+	}
+	for _, s := range usable {
+		if cidr, ok := blocks.Choose(s, n.Name, c.taken, func(p netip.Prefix) bool { return hasPodAddress(s, p) }); ok {
+			return n.claimOn(cidr, s.Pool), nil
+		}
+	}
+	return cluster.Block{}, shortage(subnets)
+}
+
+func (c *chooser) fits(b block, s selector.Subnet) bool {
+	return b.Pool == s.Pool && b.CIDR.Bits() == s.NodeMaskSize && hasPodAddress(s, b.CIDR) && !slices.ContainsFunc(c.services, b.CIDR.Overlaps)
+}
+
+// hasPodAddress reports whether s allows any of a podCIDR's addresses but its
+// network, gateway and broadcast.
+func hasPodAddress(s selector.Subnet, podCIDR netip.Prefix) bool {
+	last := netipx.PrefixLastIP(podCIDR)
+	if last.Is4() {
+		last = last.Prev()
+	}
+	return s.Allowed.OverlapsRange(netipx.IPRangeFrom(podCIDR.Addr().Next().Next(), last))
+}
+
+// unfit says why a subnet cannot give podCIDRs, if it cannot.
+func unfit(s selector.Subnet) string {
+	switch {
+	case s.NodeMaskSize == 0:
+		return "has no nodeMaskSize, so set one"
+	case s.Gateway.IsValid():
+		return "has a gateway, so it gives only extra blocks"
+	case s.Dropped != "":
+		return "is " + string(s.Dropped)
+	}
+	return ""
+}
+
+func shortage(subnets []selector.Subnet) error {
+	reasons := make([]string, len(subnets))
+	for i, s := range subnets {
+		why := unfit(s)
+		if why == "" {
+			why = fmt.Sprintf("has no free /%d block, so add a subnet to the pool", s.NodeMaskSize)
+		}
+		reasons[i] = fmt.Sprintf("subnet %s of pool %q %s", s.CIDR, s.Pool, why)
+	}
+	return errors.New(strings.Join(reasons, "; "))
+}

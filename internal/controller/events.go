@@ -1,0 +1,87 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/kube"
+)
+
+// The reasons of Events.
+const (
+	reasonNoPodCIDR = "PodCIDRNotAssigned"
+	reasonOverlap   = "PodCIDROverlap"
+)
+
+// repeatAfter is shorter than the hour for which Kubernetes keeps an Event.
+const repeatAfter = 30 * time.Minute
+
+var events = kube.Resource{APIVersion: "v1", Plural: "events", Namespace: metav1.NamespaceDefault}
+
+// A warning is something that an operator should know about a Node.
+type warning struct {
+	node            node
+	reason, message string
+}
+
+// A recorder posts warnings as Events, without repeating itself on each pass.
+// client-go's would bring in the whole clientset.
+type recorder struct {
+	client *kube.Client
+	log    *slog.Logger
+
+	mu     sync.Mutex
+	posted map[posting]time.Time
+}
+
+type posting struct{ nodeUID, message string }
+
+func newRecorder(client *kube.Client, log *slog.Logger) *recorder {
+	return &recorder{client: client, log: log, posted: map[posting]time.Time{}}
+}
+
+func (r *recorder) post(ctx context.Context, w warning) error {
+	key := posting{w.node.UID, w.message}
+	r.mu.Lock()
+	_, posted := r.posted[key]
+	r.mu.Unlock()
+	if posted {
+		return nil
+	}
+
+	r.log.Warn(w.message, slog.String("node", w.node.Name))
+	now := metav1.Now()
+	err := r.client.Do(ctx, kube.Request{Verb: "create", Resource: events, Body: corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{GenerateName: "ippool-ipam-"},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: w.node.Name, UID: types.UID(w.node.UID)},
+		Source:         corev1.EventSource{Component: "ippool-ipam-controller"},
+		Type:           corev1.EventTypeWarning,
+		Reason:         w.reason,
+		Message:        w.message,
+		Count:          1,
+		FirstTimestamp: now,
+		LastTimestamp:  now,
+	}}, nil)
+	if err != nil {
+		return fmt.Errorf("posting an Event on Node %q: %w", w.node.Name, err)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.posted[key] = now.Time
+	return nil
+}
+
+// expire lets old warnings be posted again.
+func (r *recorder) expire() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.posted, func(_ posting, at time.Time) bool { return time.Since(at) > repeatAfter })
+}

@@ -1,0 +1,70 @@
+package controller
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
+)
+
+// A view is the cluster's Nodes and blocks at about one time.
+type view struct {
+	nodes  []node
+	byName map[string]node
+	// all has every block, extra ones too.
+	all []cluster.Block
+	// podBlocks has the blocks that are or may become podCIDRs, by node name.
+	podBlocks map[string][]block
+}
+
+func newView(nodes []node, list []block) view {
+	v := view{nodes: nodes, byName: map[string]node{}, podBlocks: map[string][]block{}}
+	for _, n := range nodes {
+		v.byName[n.Name] = n
+	}
+	for _, b := range list {
+		v.all = append(v.all, b.Block)
+		if b.PodCIDR {
+			v.podBlocks[b.Node] = append(v.podBlocks[b.Node], b)
+		}
+	}
+	return v
+}
+
+// blocksOf returns the podBlocks of this very Node.
+func (v view) blocksOf(n node) []block {
+	return slices.DeleteFunc(slices.Clone(v.podBlocks[n.Name]), func(b block) bool { return !blocks.BelongsTo(b.Block, n.UID) })
+}
+
+// find returns the node's block with that CIDR.
+func (v view) find(n node, cidr netip.Prefix) (block, bool) {
+	own := v.blocksOf(n)
+	if i := slices.IndexFunc(own, func(b block) bool { return b.CIDR == cidr }); i >= 0 {
+		return own[i], true
+	}
+	return block{}, false
+}
+
+// taken returns every block and podCIDR.
+func (v view) taken() []netip.Prefix {
+	taken := blocks.CIDRs(v.all)
+	for _, n := range v.nodes {
+		taken = append(taken, n.cidrs...)
+	}
+	return taken
+}
+
+// isClear reports whether a waiting node's block overlaps no other block and
+// no podCIDR.
+func (v view) isClear(b block) bool {
+	return blocks.Judge(b.Block, v.all).Rival == nil && !slices.ContainsFunc(v.nodes, func(n node) bool {
+		return n.Name != b.Node && slices.ContainsFunc(n.cidrs, b.CIDR.Overlaps)
+	})
+}
+
+// isInUse reports whether pods may have addresses from a block.
+func (v view) isInUse(b cluster.Block) bool {
+	n, exists := v.byName[b.Node]
+	return exists && (!b.PodCIDR || slices.Contains(n.cidrs, b.CIDR))
+}
