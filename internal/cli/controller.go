@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/controller"
+	"github.com/ippool-ipam/ippool-ipam/internal/kube"
+	"github.com/ippool-ipam/ippool-ipam/pkg/podsubnet"
+	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
+)
+
+type controllerFlags struct {
+	kube          kubeFlags
+	cce           kube.CCE
+	statusOnly    bool
+	serviceSubnet string
+	rules         string
+	healthAddress string
+}
+
+func newController() *cobra.Command {
+	var f controllerFlags
+	cmd := &cobra.Command{
+		Use:   "controller",
+		Short: "Give new Nodes their podCIDRs from pools, and keep the pools' status",
+		Long: `Give each Node without podCIDRs a block of its winning pools, and keep the status
+that kubectl get ippools shows. Any number of replicas may run.
+
+kube-controller-manager must run with --allocate-node-cidrs=false. Where it does
+assign podCIDRs, pass --status-only.`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usagef("controller takes no arguments, but got %q", args[0])
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return f.run(cmd.Context(), slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+		},
+	}
+	flags := cmd.Flags()
+	f.kube.register(flags)
+	flags.BoolVar(&f.statusOnly, "status-only", false, "keep the pools' status, and assign no podCIDRs")
+	flags.StringVar(&f.serviceSubnet, "service-subnet", "", "the cluster's service `subnet`, to keep podCIDRs out of")
+	flags.StringVar(&f.rules, "pod-subnet-rules", "enforce", "enforce the size `rules` for subnets, or only warn")
+	flags.StringVar(&f.cce.Namespace, "cce-namespace", "", "also use CCE's pools in this `namespace`")
+	flags.IntVar(&f.cce.NodeMaskSize, "cce-node-mask-size", 0, "prefix `length` of the podCIDRs from CCE's subnets")
+	flags.StringVar(&f.healthAddress, "health-address", "127.0.0.1:9766", "`address` for /healthz and /readyz; empty for none")
+	return cmd
+}
+
+func (f controllerFlags) options() (controller.Options, error) {
+	options := controller.Options{StatusOnly: f.statusOnly, CCE: f.cce, Rules: selector.Options{RelaxSizeRules: f.rules == "warn"}}
+	switch {
+	case f.rules != "enforce" && f.rules != "warn":
+		return options, usagef("--pod-subnet-rules is %q; use enforce or warn", f.rules)
+	case (f.cce.Namespace == "") != (f.cce.NodeMaskSize == 0):
+		return options, usagef("--cce-namespace and --cce-node-mask-size go together; pass both or neither")
+	case f.cce.NodeMaskSize < 0 || f.cce.NodeMaskSize > 126:
+		return options, usagef("--cce-node-mask-size is %d; use a prefix length, such as 26", f.cce.NodeMaskSize)
+	case f.serviceSubnet == "":
+		return options, nil
+	}
+	var err error
+	if options.ServiceSubnet, err = podsubnet.Parse(f.serviceSubnet); err != nil {
+		return options, usagef("--service-subnet: %w", err)
+	}
+	return options, nil
+}
+
+func (f controllerFlags) run(ctx context.Context, log *slog.Logger) error {
+	options, err := f.options()
+	if err != nil {
+		return err
+	}
+	config, err := f.kube.restConfig()
+	if err != nil {
+		return err
+	}
+	c, err := controller.New(config, options, log)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	if f.healthAddress != "" {
+		listener, err := net.Listen("tcp", f.healthAddress)
+		if err != nil {
+			return fmt.Errorf("--health-address: %w; choose another, or pass an empty one for none", err)
+		}
+		server := &http.Server{Handler: c.Health(), ReadHeaderTimeout: 10 * time.Second}
+		context.AfterFunc(ctx, func() { _ = server.Close() }) // The process is ending anyway.
+		group.Go(func() error {
+			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+				return err
+			}
+			return nil
+		})
+	}
+	c.Run(ctx)
+	return group.Wait()
+}
