@@ -36,6 +36,15 @@ func (n node) writeNetworkFile(t *testing.T, name, content string) {
 	must(t, os.WriteFile(n.networkFile(name), []byte(content), 0o600))
 }
 
+// backdate makes a file one from an earlier boot.
+func (n node) backdate(t *testing.T, name string) {
+	t.Helper()
+	if liveness.Here().Began().IsZero() {
+		t.Skip("only a devtmpfs at /dev tells when the machine started")
+	}
+	must(t, os.Chtimes(n.networkFile(name), time.Time{}, time.Unix(1, 0)))
+}
+
 // addressFiles returns the content of the network's address files, by name.
 func (n node) addressFiles(t *testing.T) map[string]string {
 	t.Helper()
@@ -128,14 +137,11 @@ func TestHostLocalFileWithoutAnOwnerIsKeptUntilReboot(t *testing.T) {
 }
 
 func TestHostLocalFilesFromAnEarlierBootAreReclaimed(t *testing.T) {
-	if liveness.Here().Began().IsZero() {
-		t.Skip("only a devtmpfs at /dev tells when the machine started")
-	}
 	setUp := func(t *testing.T) node {
 		n := newNode(t)
 		for name, content := range map[string]string{"10.1.0.2": "old\r\neth0", "10.1.0.3": "older", "10.1.0.4": ""} {
 			n.writeNetworkFile(t, name, content)
-			must(t, os.Chtimes(n.networkFile(name), time.Time{}, time.Unix(1, 0)))
+			n.backdate(t, name)
 		}
 		n.writeNetworkFile(t, "10.1.0.5", "running\r\neth0")
 		return n
@@ -158,6 +164,38 @@ func TestHostLocalFilesFromAnEarlierBootAreReclaimed(t *testing.T) {
 	t.Run("not with reclaim off", func(t *testing.T) {
 		takeAll(t, setUp(t).plugin(t, fiveAddresses, `"reclaim": false`), "new", 1)
 	})
+}
+
+func TestHostLocalConfigurationsThatAreAnsweredDifferently(t *testing.T) {
+	for name, c := range map[string]struct {
+		keys         string
+		args         [][2]string
+		ours, theirs string // empty for a refusal
+	}{
+		"static band":       {keys: `"subnet": "10.1.0.0/24"`, ours: "10.1.0.17/24", theirs: "10.1.0.2/24"},
+		"unknown key":       {keys: oneAddress + `, "comment": "x"`, theirs: onlyAddress},
+		"key in other case": {keys: `"Subnet": "10.1.0.0/30"`, theirs: onlyAddress},
+		"stray gateway":     {keys: `"ranges": [[{` + oneAddress + `}]], "gateway": "10.1.0.1"`, theirs: onlyAddress},
+		"unknown argument":  {keys: oneAddress, args: [][2]string{{"COLOR", "red"}}, ours: onlyAddress},
+		"off-link gateway":  {keys: oneAddress + `, "gateway": "192.0.2.1"`, ours: "10.1.0.1/30"},
+		"network address":   {keys: oneAddress + `, "rangeStart": "10.1.0.0"`, ours: onlyAddress, theirs: "10.1.0.0/30"},
+		"broadcast address": {keys: oneAddress + `, "rangeStart": "10.1.0.3", "rangeEnd": "10.1.0.3"`, theirs: "10.1.0.3/30"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			answer := func(plugin cnitest.Plugin) string {
+				result, err := plugin.Add(cnitest.Pod{ID: "a", Args: c.args})
+				if cnitest.Code(err) != 0 {
+					return ""
+				}
+				must(t, err)
+				return result.String()
+			}
+			ours, theirs := answer(newNode(t).plugin(t, c.keys)), answer(asHostLocal(t, newNode(t).plugin(t, c.keys)))
+			if ours != c.ours || theirs != c.theirs {
+				t.Errorf("got %q, and %q from host-local; docs/migration.md says %q and %q", ours, theirs, c.ours, c.theirs)
+			}
+		})
+	}
 }
 
 func TestLiveNodeSwitchesFromHostLocalAndBack(t *testing.T) {
@@ -217,6 +255,7 @@ func TestRoundRobinGoesOnWhereHostLocalStopped(t *testing.T) {
 		mustAdd(t, hostLocal, cnitest.Pod{ID: id})
 	}
 	must(t, hostLocal.Del(cnitest.Pod{ID: "a"}))
+	must(t, plugin.Del(cnitest.Pod{ID: "b"}))
 	wantAdd(t, plugin, cnitest.Pod{ID: "d"}, "10.1.0.5/28")
 }
 
