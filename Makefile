@@ -10,6 +10,7 @@ DIST        := dist
 ARCHES      ?= amd64 arm64
 FUZZTIME    ?= 30s
 
+BENCH_ROUNDS ?= 300
 STRESS_CALLS ?= 10000
 # Unless it is set, the tests pick a seed.
 STRESS_SEED  ?=
@@ -64,8 +65,8 @@ fuzz: ## Run each fuzz target for FUZZTIME
 		done; \
 	done
 
-bench: ## Time the plugin beside host-local
-	go run ./test/bench
+bench: ## Time the plugin beside host-local, in BENCH_ROUNDS rounds
+	go test -tags e2e -run '^$$' -bench . -benchtime $(BENCH_ROUNDS)x -timeout 30m ./test/bench
 
 dist: $(ARCHIVES:%=$(DIST)/%) ## Build reproducible archives for ARCHES, with checksums
 	cd '$(DIST)' && sha256sum $(ARCHIVES) >SHA256SUMS

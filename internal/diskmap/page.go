@@ -1,11 +1,13 @@
 package diskmap
 
 import (
+	"bytes"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"maps"
 	"slices"
+	"sync"
 )
 
 const (
@@ -59,12 +61,17 @@ func (p *page) appendTo(b []byte) []byte {
 	return le.AppendUint32(b, crc32.ChecksumIEEE(b[start:]))
 }
 
+// buffers spare a new process a page fault for each page that it reads, which
+// costs more than the read.
+var buffers = sync.Pool{New: func() any { return new([pageSize]byte) }}
+
 func readPage(file io.ReaderAt, offset int64) (*page, error) {
-	b := make([]byte, pageSize)
-	if _, err := file.ReadAt(b, offset); err != nil {
+	buf := buffers.Get().(*[pageSize]byte)
+	defer buffers.Put(buf)
+	if _, err := file.ReadAt(buf[:], offset); err != nil {
 		return nil, err
 	}
-	p, ok := decodePage(b)
+	p, ok := decodePage(buf[:])
 	if !ok {
 		return nil, fmt.Errorf("%w: page %d fails its checksum", ErrDamaged, offset/pageSize)
 	}
@@ -87,7 +94,7 @@ func decodePage(b []byte) (*page, bool) {
 		if end > len(body) {
 			return nil, false
 		}
-		p.entries[string(body[entryHeaderSize:keyEnd])] = body[keyEnd:end:end]
+		p.entries[string(body[entryHeaderSize:keyEnd])] = bytes.Clone(body[keyEnd:end])
 		body = body[end:]
 	}
 	return p, true
