@@ -1,0 +1,52 @@
+# What installing needs beside conf/rbac: the plugin's token, and the subnets.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: kube-system
+  name: ippool-ipam-install
+rules:
+- apiGroups: [""]
+  resources: [serviceaccounts/token]
+  resourceNames: [ippool-ipam-agent]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [kubeadm-config]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: kube-system
+  name: ippool-ipam-install
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: ippool-ipam-install
+subjects:
+- kind: ServiceAccount
+  namespace: kube-system
+  name: ippool-ipam-agent
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ippool-ipam-install
+rules:
+- apiGroups: [networking.k8s.io]
+  resources: [servicecidrs]
+  resourceNames: [kubernetes]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: ippool-ipam-install
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: ippool-ipam-install
+subjects:
+- kind: ServiceAccount
+  namespace: kube-system
+  name: ippool-ipam-agent

@@ -1,0 +1,65 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  namespace: kube-system
+  name: ippool-ipam-controller
+  labels:
+    app.kubernetes.io/name: ippool-ipam
+    app.kubernetes.io/component: controller
+spec:
+  # More are safe, on as many nodes: its host port keeps them apart.
+  replicas: 1
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: ippool-ipam
+      app.kubernetes.io/component: controller
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: ippool-ipam
+        app.kubernetes.io/component: controller
+    spec:
+      serviceAccountName: ippool-ipam-controller
+      priorityClassName: system-cluster-critical
+      # No node has a pod network, or is Ready, before this has run.
+      hostNetwork: true
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+      - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
+      - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
+      - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: controller
+        image: ippool-ipam:latest
+        imagePullPolicy: IfNotPresent
+        args:
+        - controller
+        ports:
+        - {name: health, containerPort: 9766}
+        livenessProbe:
+          httpGet: {host: 127.0.0.1, path: /healthz, port: health}
+          periodSeconds: 30
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet: {host: 127.0.0.1, path: /readyz, port: health}
+          periodSeconds: 5
+          timeoutSeconds: 5
+        terminationMessagePolicy: FallbackToLogsOnError
+        resources:
+          requests:
+            cpu: 10m
+            memory: 64Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop: [ALL]

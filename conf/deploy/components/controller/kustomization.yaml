@@ -1,0 +1,12 @@
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+- ../../../rbac/controller
+- deployment.yaml
+patches:
+# The podCIDRs come from pools, wherever kubeadm's pod subnet may be.
+- target: {kind: DaemonSet, name: ippool-ipam}
+  patch: |
+    - op: add
+      path: /spec/template/spec/initContainers/0/args/-
+      value: --set=podSubnet=none

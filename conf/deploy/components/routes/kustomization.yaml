@@ -1,0 +1,11 @@
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+- target: {kind: DaemonSet, name: ippool-ipam}
+  patch: |
+    - op: add
+      path: /spec/template/spec/containers/0/args/-
+      value: --routes
+    - op: add
+      path: /spec/template/spec/containers/0/securityContext/capabilities/add
+      value: [NET_ADMIN]

@@ -1,0 +1,119 @@
+// Package agent does in the background what the plugin would otherwise do
+// while a pod waits, or not at all. The plugin never depends on it: all that
+// the two share is files, and a snapshot that the agent stops renewing simply
+// grows old.
+package agent
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/conflist"
+	"github.com/ippool-ipam/ippool-ipam/internal/credential"
+	"github.com/ippool-ipam/ippool-ipam/internal/install"
+	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
+)
+
+// confInterval is how soon an edit of the network's configuration is noticed.
+const confInterval = time.Second
+
+// Options configure an agent.
+type Options struct {
+	ConfDir string
+	// Conf, if set, is the network's file. Otherwise that is the first in
+	// ConfDir to use the plugin.
+	Conf string
+	// Account, if set, is what the agent acts as. Otherwise it uses the
+	// network's kubeconfig, and renews nothing.
+	Account *credential.Account
+	// SweepInterval is the time between looks for dead leases and empty blocks.
+	SweepInterval time.Duration
+	Routes        bool
+	Log           *slog.Logger
+}
+
+type agent struct {
+	Options
+	layout install.Layout
+	host   *liveness.Host
+	tasks  *tasks
+	// session is nil while the node has no network that uses the plugin.
+	session atomic.Pointer[session]
+}
+
+// Run looks after the node, and serves metrics and health on listener unless
+// that is nil. When the context ends it leaves everything as it is.
+func Run(ctx context.Context, options Options, listener net.Listener) error {
+	a := &agent{Options: options, layout: install.Layout{ConfDir: options.ConfDir}, host: liveness.Here(), tasks: newTasks(options.Log)}
+	ctx, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer func() {
+		stop()
+		running.Wait()
+		a.endSession()
+	}()
+	a.tasks.start(ctx, &running, task{name: "repair", every: confInterval, afterFailure: 30 * time.Second, run: a.repair})
+	a.tasks.start(ctx, &running, task{name: "configuration", every: confInterval, vital: true, run: func(context.Context) error {
+		return a.followConf(ctx)
+	}})
+	if listener == nil {
+		<-ctx.Done()
+		return nil
+	}
+	return a.serve(ctx, listener)
+}
+
+func (a *agent) repair(ctx context.Context) error {
+	report, err := a.layout.Repair(ctx)
+	a.logReport("switched the network from host-local again", report)
+	return err
+}
+
+func (a *agent) logReport(message string, report install.Report) {
+	for _, c := range report.Changes {
+		a.Log.Info(message, slog.String("file", c.Path))
+	}
+	for _, note := range report.Notes {
+		a.Log.Warn(note)
+	}
+}
+
+// followConf starts a session that lasts until ctx ends or the configuration
+// changes. One that merely cannot be read may be in the middle of an edit.
+func (a *agent) followConf(ctx context.Context) error {
+	network, err := a.loadConf()
+	if errors.Is(err, conflist.ErrOtherIPAM) {
+		a.endSession()
+		return fmt.Errorf("%w; run ippoolctl install", err)
+	}
+	if err != nil {
+		return err
+	}
+	if s := a.session.Load(); s == nil || !bytes.Equal(s.network.Plugin, network.Plugin) {
+		a.endSession()
+		a.Log.Info("serving a network", slog.String("network", network.Config.Name), slog.String("file", network.Path))
+		a.session.Store(a.startSession(ctx, network))
+	}
+	return nil
+}
+
+func (a *agent) loadConf() (conflist.Network, error) {
+	if a.Conf != "" {
+		return conflist.Load(a.Conf)
+	}
+	return conflist.Find(a.ConfDir)
+}
+
+func (a *agent) endSession() {
+	if s := a.session.Swap(nil); s != nil {
+		s.stop()
+		s.running.Wait()
+	}
+}

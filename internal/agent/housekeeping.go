@@ -1,0 +1,49 @@
+package agent
+
+import (
+	"context"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
+	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
+	"github.com/ippool-ipam/ippool-ipam/internal/plan"
+	"github.com/ippool-ipam/ippool-ipam/internal/source"
+)
+
+func (s *session) sweep(ctx context.Context) error {
+	return s.ledger.Update(ctx, func(tx *ledger.Tx) error {
+		tx.Sweep()
+		return nil
+	})
+}
+
+// settleBlocks returns empty blocks and finishes claims that were cut short.
+// The published snapshot only says whether there is work. That is done on a
+// reading of its own, since an old Node UID would have it undo newer work.
+func (s *session) settleBlocks(ctx context.Context) error {
+	api := s.api()
+	cached := api.Cached().Snapshot
+	if cached == nil || s.host.Rebooted(cached.Taken) {
+		return nil
+	}
+	cached.Fresh = true // The agent has the time to look for spare blocks.
+	keeper, err := s.keeper(api, *cached)
+	if err != nil {
+		return err
+	}
+	if due, err := keeper.Due(ctx); err != nil || !due {
+		return err
+	}
+	snapshot, err := api.Fetch(ctx)
+	if err != nil {
+		return err
+	}
+	if keeper, err = s.keeper(api, snapshot); err != nil {
+		return err
+	}
+	return keeper.Settle(ctx)
+}
+
+func (s *session) keeper(api *source.API, snapshot source.Snapshot) (blocks.Keeper, error) {
+	node, err := plan.NewPlanner(s.conf, snapshot.Pools).Node(snapshot.Node)
+	return blocks.Keeper{Conf: s.conf, Ledger: s.ledger, Client: api.Client, Snapshot: snapshot, Node: node}, err
+}

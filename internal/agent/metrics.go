@@ -1,0 +1,173 @@
+package agent
+
+import (
+	"context"
+	"maps"
+	"strconv"
+	"time"
+
+	"github.com/containernetworking/cni/pkg/types"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
+	"github.com/ippool-ipam/ippool-ipam/internal/counters"
+	"github.com/ippool-ipam/ippool-ipam/internal/credential"
+	"github.com/ippool-ipam/ippool-ipam/internal/ipam"
+	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
+	"github.com/ippool-ipam/ippool-ipam/internal/source"
+	"github.com/ippool-ipam/ippool-ipam/internal/version"
+)
+
+const scrapeTimeout = 5 * time.Second
+
+var (
+	buildInfo     = gauge("build_info", "Always 1, with the agent's version.", "version")
+	taskFailing   = gauge("agent_task_failing", "Whether the last run of one of the agent's tasks failed.", "task")
+	storeReadable = gauge("store_readable", "Whether this scrape could read the node's leases.")
+	capacity      = gauge("addresses_capacity", "Addresses that a pool has on the node.", "pool", "family")
+	used          = gauge("addresses_used", "Addresses held by leases that are not known to be dead.", "pool", "family")
+	dead          = gauge("addresses_dead", "Addresses held by dead leases, and so to be had again.", "pool", "family")
+	cooling       = gauge("addresses_cooling", "Addresses freed less than the cooldown ago.", "pool", "family")
+	growable      = gauge("pool_growable", "Whether the node may claim another block of a pool.", "pool", "family")
+	leaseCount    = gauge("leases", "Leases on the node, in whichever pool.")
+	blockCount    = gauge("blocks", "The node's extra blocks.", "phase")
+	reclaimed     = counter("reclaimed_total", "Dead leases freed by the plugin, the agent or ippoolctl.")
+	failures      = counter("failures_total", "Failed calls of the plugin, by CNI error code.", "code")
+	snapshotAge   = gauge("snapshot_age_seconds", "Time since the plugin's copy of the Node and pools was known to be right.")
+	tokenExpiry   = gauge("token_expiry_timestamp_seconds", "When the token in the plugin's kubeconfig expires.")
+	routesPresent = gauge("routes", "Routes to other nodes that the agent keeps.")
+	routesMissing = gauge("routes_missing", "PodCIDRs and blocks that get no route, for a reason that the log gives.")
+)
+
+// knownCodes are exported from zero, or a rate would miss their first failure.
+var knownCodes = []uint{
+	types.ErrUnsupportedField, types.ErrInvalidEnvironmentVariables, types.ErrIOFailure, types.ErrDecodingFailure,
+	types.ErrInvalidNetworkConfig, types.ErrInvalidNetNS, types.ErrTryAgainLater, types.ErrPluginNotAvailable,
+	ipam.CodeExhausted, ipam.CodeUnavailable, ipam.CodeNoPool, ipam.CodeAttached, ipam.CodeMismatch,
+}
+
+type metric struct {
+	desc *prometheus.Desc
+	kind prometheus.ValueType
+}
+
+func gauge(name, help string, labels ...string) metric {
+	return metric{prometheus.NewDesc("ippool_ipam_"+name, help, labels, nil), prometheus.GaugeValue}
+}
+
+func counter(name, help string, labels ...string) metric {
+	return metric{gauge(name, help, labels...).desc, prometheus.CounterValue}
+}
+
+// A scrape takes the samples of one request.
+type scrape chan<- prometheus.Metric
+
+func (out scrape) add(m metric, value float64, labels ...string) {
+	sample, err := prometheus.NewConstMetric(m.desc, m.kind, value, labels...)
+	if err != nil {
+		sample = prometheus.NewInvalidMetric(m.desc, err)
+	}
+	out <- sample
+}
+
+func (out scrape) addFlag(m metric, set bool, labels ...string) {
+	if set {
+		out.add(m, 1, labels...)
+	} else {
+		out.add(m, 0, labels...)
+	}
+}
+
+// A collector reads the node's files at each scrape, since it is other
+// processes that change them.
+type collector struct{ *agent }
+
+// Describe names no metrics, as which there are depends on the configuration.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(samples chan<- prometheus.Metric) {
+	out := scrape(samples)
+	out.add(buildInfo, 1, version.String())
+	for name, state := range c.tasks.current() {
+		out.addFlag(taskFailing, state.err != nil, name)
+	}
+	s := c.session.Load()
+	if s == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
+	defer cancel()
+	s.collectAddresses(ctx, out, s.collectSnapshot(ctx, out))
+	s.collectCounters(out)
+	s.collectBlocks(out)
+	if k, err := credential.Read(s.conf.Kubeconfig); err == nil {
+		out.add(tokenExpiry, float64(k.Token.Expires.Unix()))
+	}
+	if count := s.routeCount.Load(); count != nil {
+		out.add(routesPresent, float64(count.present))
+		out.add(routesMissing, float64(count.missing))
+	}
+}
+
+func (s *session) collectSnapshot(ctx context.Context, out scrape) *source.Snapshot {
+	if s.conf.Manifests != "" {
+		if snapshot, err := source.New(s.conf, s.host.Now, s.Log).Fetch(ctx); err == nil {
+			return &snapshot
+		}
+	}
+	if s.conf.Kubeconfig == "" {
+		return nil
+	}
+	snapshot := s.api().Cached().Snapshot
+	if snapshot == nil {
+		return nil
+	}
+	age, sameBoot := s.host.Now().Since(snapshot.Taken)
+	if !sameBoot {
+		return nil
+	}
+	out.add(snapshotAge, age.Seconds())
+	return snapshot
+}
+
+func (s *session) collectAddresses(ctx context.Context, out scrape, snapshot *source.Snapshot) {
+	all, leases, err := s.measure(ctx, snapshot)
+	if out.addFlag(storeReadable, err == nil); err != nil {
+		return
+	}
+	out.add(leaseCount, float64(leases))
+	for key, supply := range all {
+		out.add(capacity, float64(supply.usage.Total()), key.pool, key.family)
+		out.add(used, float64(supply.usage.Used), key.pool, key.family)
+		out.add(dead, float64(supply.usage.Dead), key.pool, key.family)
+		out.add(cooling, float64(supply.usage.Cooling), key.pool, key.family)
+		out.addFlag(growable, supply.grows, key.pool, key.family)
+	}
+}
+
+func (s *session) collectCounters(out scrape) {
+	totals := counters.In(ledger.NodeDir(s.conf.DataDir)).Read()
+	out.add(reclaimed, float64(totals.Reclaimed))
+	byCode := map[uint]uint64{}
+	for _, code := range knownCodes {
+		byCode[code] = 0
+	}
+	maps.Copy(byCode, totals.Failures)
+	for code, n := range byCode {
+		out.add(failures, float64(n), strconv.FormatUint(uint64(code), 10))
+	}
+}
+
+func (s *session) collectBlocks(out scrape) {
+	state, err := blocks.ReadState(s.conf.DataDir)
+	if err != nil || s.conf.Kubeconfig == "" {
+		return
+	}
+	byPhase := map[blocks.Phase]int{blocks.Claiming: 0, blocks.Held: 0, blocks.Returning: 0, blocks.Conflict: 0}
+	for _, e := range state.Entries {
+		byPhase[e.Phase]++
+	}
+	for phase, n := range byPhase {
+		out.add(blockCount, float64(n), string(phase))
+	}
+}

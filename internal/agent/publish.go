@@ -1,0 +1,88 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/kube"
+	"github.com/ippool-ipam/ippool-ipam/internal/source"
+	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
+)
+
+// maxEventLag allows for events that are still on their way. Without it a
+// snapshot could claim to be newer than a block that it does not list yet.
+const maxEventLag = 500 * time.Millisecond
+
+var errSilent = errors.New("the API server has gone silent; the plugin now asks it for itself")
+
+// A publisher writes the snapshot that the plugin reads. It dates the snapshot
+// by when the API server was last heard, never by the time of writing.
+//
+// It does not pass its own failures on. They would make the plugin skip a
+// refresh which, with the plugin's credentials, might well succeed.
+type publisher struct {
+	*session
+	view nodeView
+	// patience is how long a silence may last before it is reported.
+	patience time.Duration
+	// published and newNode are called after the content, or the Node's UID, changed.
+	published, newNode func()
+	// outdated says that the view has changed since snapshot was made of it.
+	outdated atomic.Bool
+
+	snapshot source.Snapshot
+	failure  error         // in place of snapshot
+	written  time.Duration // as of when the last one on disk was current
+}
+
+func (p *publisher) publish(ctx context.Context) error {
+	current, watchErr := p.view.current()
+	if current == 0 {
+		return watchErr
+	}
+	changed := p.outdated.Swap(false)
+	if changed {
+		p.rebuild()
+	}
+	if changed || current > p.written {
+		if err := p.write(ctx, current, changed); err != nil {
+			p.outdated.Store(true)
+			return fmt.Errorf("%w; ipam.dataDir must be writable, and in a pod mounted at the host's own path", err)
+		}
+		p.written = current
+	}
+	if changed {
+		p.published()
+	}
+	if watchErr == nil && p.host.Uptime()-current > p.patience {
+		watchErr = errSilent
+	}
+	return cmp.Or(watchErr, p.failure)
+}
+
+func (p *publisher) rebuild() {
+	uid := p.snapshot.Node.UID
+	if p.snapshot, p.failure = p.view.snapshot(); p.failure == nil && p.snapshot.Node.UID != uid {
+		p.newNode()
+	}
+}
+
+func (p *publisher) write(ctx context.Context, current time.Duration, changed bool) error {
+	if p.failure != nil && !errors.Is(p.failure, kube.ErrNoNode) {
+		return nil
+	}
+	api := p.api()
+	p.snapshot.Taken = alloc.Instant{Boot: p.host.Boot, Uptime: current - p.eventLag()}
+	if cached := api.Cached().Snapshot; cached != nil && !changed {
+		if newerBy, sameBoot := cached.Taken.Since(p.snapshot.Taken); sameBoot && newerBy > 0 {
+			return nil // The plugin has looked for itself since.
+		}
+	}
+	return api.Publish(ctx, p.snapshot, p.failure)
+}
+
+func (p *publisher) eventLag() time.Duration { return min(maxEventLag, p.conf.ResyncPeriod/8) }

@@ -1,0 +1,74 @@
+package agent
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/kube"
+	"github.com/ippool-ipam/ippool-ipam/internal/mirror"
+	"github.com/ippool-ipam/ippool-ipam/internal/routes"
+)
+
+// A router is the only part of the agent that watches other nodes.
+type router struct {
+	*session
+	self   string
+	nodes  *mirror.Mirror[wirePeer]
+	blocks *mirror.Mirror[wireBlock]
+	pools  poolView
+	// logged are the complaints of the last run.
+	logged map[string]bool
+}
+
+type routeCount struct{ present, missing int }
+
+func (s *session) watchRoutes(ctx context.Context, server *mirror.Server, self string, pools poolView, changed func()) *router {
+	return &router{
+		session: s,
+		self:    self,
+		nodes:   watch[wirePeer](ctx, s, server, mirror.Query{Resource: kube.Nodes}, changed),
+		blocks:  watch[wireBlock](ctx, s, server, mirror.Query{Resource: kube.Blocks, Optional: true}, changed),
+		pools:   pools,
+	}
+}
+
+// sync leaves the routes alone until it has seen the whole cluster. During an
+// outage it keeps up those that it last knew to be right.
+func (r *router) sync(context.Context) error {
+	if current, err := leastCurrent(append(r.pools.statuses(), r.nodes.Status(), r.blocks.Status())...); current == 0 {
+		return err
+	}
+	out, err := routes.Sync(r.cluster())
+	if err != nil {
+		return err
+	}
+	r.routeCount.Store(&routeCount{present: out.Present, missing: len(out.Complaints)})
+	for _, route := range out.Removed {
+		r.Log.Info("removed a route", slog.Any("dst", route.Dst), slog.Any("via", route.Via))
+	}
+	for _, route := range out.Added {
+		r.Log.Info("added a route", slog.Any("dst", route.Dst), slog.Any("via", route.Via))
+	}
+	logged := map[string]bool{}
+	for _, complaint := range out.Complaints {
+		if logged[complaint.Error()] = true; !r.logged[complaint.Error()] {
+			r.Log.Warn(complaint.Error())
+		}
+	}
+	r.logged = logged
+	return nil
+}
+
+func (r *router) cluster() routes.Cluster {
+	c := routes.Cluster{Self: r.self, Pools: r.pools.list(), Reserved: slices.Concat(r.conf.PodSubnet, r.conf.ServiceSubnet)}
+	for _, n := range r.nodes.Objects() {
+		c.Nodes = append(c.Nodes, n.Node)
+	}
+	for _, b := range r.blocks.Objects() {
+		if b.err == nil {
+			c.Blocks = append(c.Blocks, b.Block)
+		}
+	}
+	return c
+}

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/agent"
+)
+
+func newAgent() *cobra.Command {
+	var (
+		options agent.Options
+		conf    confDirFlags
+		account accountFlags
+		address string
+	)
+	cmd := &cobra.Command{
+		Use:   "agent",
+		Short: "Keep this node's snapshot and credentials fresh, and serve metrics",
+		Long: `The agent watches the Node and the pools, so that an ADD makes no request. It frees
+dead leases, returns empty blocks, renews the plugin's token, and serves /metrics,
+/healthz and /readyz. The plugin works without it, and stopping it undoes nothing.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if options.SweepInterval <= 0 {
+				return usagef("--sweep-interval is %v; it must be positive", options.SweepInterval)
+			}
+			dir, name, err := conf.resolve()
+			if err != nil {
+				return err
+			}
+			if options.ConfDir = dir; name != "" {
+				options.Conf = filepath.Join(dir, name)
+			}
+			options.Account = account.account()
+			options.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+
+			var listener net.Listener
+			if address != "" {
+				if listener, err = new(net.ListenConfig).Listen(cmd.Context(), "tcp", address); err != nil {
+					return fmt.Errorf("%w; choose another address with --listen", err)
+				}
+				options.Log.Info("serving metrics and health", slog.String("address", listener.Addr().String()))
+			}
+			return agent.Run(cmd.Context(), options, listener)
+		},
+	}
+	flags := cmd.Flags()
+	conf.register(flags, "the network's `file` (default: the first that uses the plugin)")
+	account.register(flags)
+	flags.StringVar(&address, "listen", "127.0.0.1:9765", "`address` for metrics and health; empty for none")
+	flags.DurationVar(&options.SweepInterval, "sweep-interval", 30*time.Second, "time between looks for dead leases and empty blocks")
+	flags.BoolVar(&options.Routes, "routes", false, "keep routes to other nodes' podCIDRs and blocks; the nodes must share a segment")
+	return cmd
+}

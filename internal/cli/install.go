@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/install"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
+)
+
+const (
+	installTimeout = 30 * time.Second
+	installPause   = 2 * time.Second
+)
+
+type installFlags struct {
+	install.Installer
+	conf     confDirFlags
+	account  accountFlags
+	settings []string
+	wait     time.Duration
+}
+
+func newInstall() *cobra.Command {
+	var f installFlags
+	cmd := &cobra.Command{
+		Use:   "install",
+		Short: "Put the plugin, its credentials and its network on this node",
+		Long: `Install copies the plugin, and switches the node's network from host-local to it,
+keeping a backup. A node without a network gets a new one. Run it again to upgrade.
+
+It first selects pools just as the plugin would, with the plugin's credentials,
+and changes nothing if no pod could get an address.`,
+		Example: `  ippoolctl install --kubeconfig /etc/kubernetes/kubelet.conf --dry-run
+  ippoolctl install --kubeconfig /etc/kubernetes/kubelet.conf --set podSubnet=10.244.0.0/16`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := f.complete(); err != nil {
+				return err
+			}
+			report, err := f.install(cmd.Context(), cmd.ErrOrStderr())
+			return printChanges(cmd.OutOrStdout(), report, f.DryRun, err)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.NodeKubeconfig, "kubeconfig", "", "kubeconfig `file` for the plugin to use where it is (default: in a pod, a token of its service account)")
+	flags.StringVar(&f.NodeName, "node-name", "", "the Node's `name` (default: that in the kubelet's certificate, or the hostname)")
+	flags.StringArrayVar(&f.settings, "set", nil, "set a `key=value` of the ipam object; may be repeated")
+	flags.StringVar(&f.Plugin, "plugin", "", "the ippool-ipam `program` to install (default: the one beside ippoolctl)")
+	flags.StringVar(&f.BinDir, "bin-dir", install.DefaultBinDir, "the runtime's `directory` of plugins")
+	f.conf.register(flags, "the network's `file` (default: the one that pods get)")
+	flags.BoolVar(&f.SwitchOnly, "switch-only", false, "never write a new network, as another program will")
+	flags.StringVar(&f.Template.File, "template", "", "conflist `file` for a new network (default: ptp and portmap)")
+	flags.StringVar(&f.Template.CNIVersion, "cni-version", "", "CNI `version` of a new network (default: the template's, 1.0.0)")
+	flags.BoolVar(&f.Template.Masquerade, "masquerade", false, "hide the pods of a new network behind the node's address")
+	f.account.register(flags)
+	flags.DurationVar(&f.wait, "wait", 0, "keep trying for this long, as for a node that has no podCIDR yet")
+	flags.BoolVar(&f.DryRun, "dry-run", false, "say what would change, and change nothing")
+	return cmd
+}
+
+// complete turns the flags into an Installer.
+func (f *installFlags) complete() (err error) {
+	if f.Settings, err = install.ParseSettings(f.settings); err != nil {
+		return usagef("--set: %w", err)
+	}
+	if f.ConfDir, f.Conf, err = f.conf.resolve(); err != nil {
+		return err
+	}
+	switch account := f.account.account(); {
+	case f.NodeKubeconfig != "":
+		f.NodeKubeconfig, err = filepath.Abs(f.NodeKubeconfig)
+	case account != nil:
+		f.Account = *account
+	default:
+		return usagef("outside a pod, name the credentials that the plugin is to use, such as --kubeconfig /etc/kubernetes/kubelet.conf")
+	}
+	if err == nil && f.Plugin == "" {
+		var self string
+		self, err = os.Executable()
+		f.Plugin = filepath.Join(filepath.Dir(self), netconf.PluginType)
+	}
+	return err
+}
+
+func (f *installFlags) install(ctx context.Context, progress io.Writer) (install.Report, error) {
+	deadline, said := time.Now().Add(f.wait), ""
+	for {
+		bounded, cancel := context.WithTimeout(ctx, installTimeout)
+		report, err := f.Install(bounded)
+		cancel()
+		if err == nil || len(report.Changes) > 0 || !time.Now().Before(deadline) {
+			return report, err
+		}
+		if said != err.Error() {
+			said = err.Error()
+			fmt.Fprintln(progress, "waiting:", said)
+		}
+		select {
+		case <-ctx.Done():
+			return report, errors.Join(err, context.Cause(ctx))
+		case <-time.After(min(installPause, time.Until(deadline))):
+		}
+	}
+}
+
+// printChanges shows what was done before a failure too, and returns that.
+func printChanges(w io.Writer, report install.Report, dryRun bool, failure error) error {
+	if report.Selection != "" {
+		fmt.Fprintln(w, report.Selection)
+	}
+	for _, c := range report.Changes {
+		if dryRun {
+			fmt.Fprintf(w, "would %s %s\n", c.Action, c.Path)
+		} else {
+			fmt.Fprintf(w, "%sd %s\n", c.Action, c.Path)
+		}
+	}
+	if len(report.Changes) == 0 && failure == nil {
+		fmt.Fprintln(w, "nothing to change")
+	}
+	for _, note := range report.Notes {
+		fmt.Fprintln(w, "note:", note)
+	}
+	return failure
+}

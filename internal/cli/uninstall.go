@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/install"
+)
+
+func newUninstall() *cobra.Command {
+	var (
+		un   install.Uninstaller
+		conf confDirFlags
+	)
+	cmd := &cobra.Command{
+		Use:   "uninstall",
+		Short: "Put this node back on host-local",
+		Long: `Uninstall switches the node's network back to host-local, and removes the plugin
+and its credentials. Running pods keep their addresses, and can still be deleted:
+while any have addresses from the plugin, its program stays.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if un.ConfDir, un.Conf, err = conf.resolve(); err != nil {
+				return err
+			}
+			ctx, cancel := context.WithTimeout(cmd.Context(), 2*installTimeout)
+			defer cancel()
+			report, err := un.Uninstall(ctx)
+			return printChanges(cmd.OutOrStdout(), report, un.DryRun, err)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&un.BinDir, "bin-dir", install.DefaultBinDir, "the runtime's `directory` of plugins")
+	conf.register(flags, "also switch this `file`, which was written by hand")
+	flags.BoolVar(&un.DryRun, "dry-run", false, "say what would change, and change nothing")
+	return cmd
+}

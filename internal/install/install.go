@@ -1,0 +1,199 @@
+package install
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"debug/elf"
+	"fmt"
+	"maps"
+	"os"
+	"time"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/conflist"
+	"github.com/ippool-ipam/ippool-ipam/internal/credential"
+	"github.com/ippool-ipam/ippool-ipam/internal/kube"
+	"github.com/ippool-ipam/ippool-ipam/internal/source"
+)
+
+// An Installer installs or upgrades one node.
+type Installer struct {
+	Layout
+	// Plugin is the path of the program to install.
+	Plugin string
+	// Conf names the file in ConfDir to switch. If it is empty, that is the one
+	// that the runtime gives to pods.
+	Conf string
+	// SwitchOnly makes a node without a network an error. Otherwise it gets Template.
+	SwitchOnly bool
+	Template   Template
+	Settings   Settings
+	// NodeName is by default what the plugin would take it to be.
+	NodeName string
+
+	// NodeKubeconfig, if set, is a kubeconfig on the node for the plugin to use
+	// where it is, so that whoever rotates it goes on doing so. Otherwise the
+	// plugin gets a token of Account.
+	NodeKubeconfig string
+	Account        credential.Account
+
+	DryRun bool
+}
+
+// Install changes nothing unless the plugin, as it would be installed, could
+// give a pod addresses. Repeating it changes nothing either.
+func (in Installer) Install(ctx context.Context) (Report, error) {
+	unlock, err := in.lock(ctx)
+	if err != nil {
+		return Report{}, err
+	}
+	defer unlock()
+	j := &job{dryRun: in.DryRun}
+	if err := in.prepare(ctx, j); err != nil {
+		return Report{}, fmt.Errorf("nothing was changed: %w", err)
+	}
+	err = j.commit()
+	return j.Report, err
+}
+
+func (in Installer) prepare(ctx context.Context, j *job) error {
+	program, err := readProgram(in.Plugin)
+	if err != nil {
+		return err
+	}
+	installed, err := in.readRecord()
+	if err != nil {
+		return err
+	}
+	t, err := in.findTarget(installed)
+	if err != nil {
+		return err
+	}
+	j.write(in.plugin(), program, programMode)
+	sameProgram := len(j.Changes) == 0
+
+	settings := Settings{}
+	maps.Copy(settings, in.Settings)
+	client, err := in.connect(ctx, j, t, settings)
+	if err != nil {
+		return err
+	}
+	if err := fillInSubnets(ctx, client, t, settings); err != nil {
+		return err
+	}
+	network, text, err := in.render(t, settings)
+	if err != nil {
+		return err
+	}
+	if err := in.checkDataDir(ctx, t, network); err != nil {
+		return err
+	}
+	snapshot, err := fetch(ctx, network.Config, client)
+	if err != nil {
+		return err
+	}
+	selection, warnings, err := rehearse(network.Config, snapshot)
+	j.Selection, j.Notes = selection, append(j.Notes, warnings...)
+	if err != nil {
+		if !sameProgram || !bytes.Equal(text, t.onDisk) {
+			return err
+		}
+		// Failing would mend nothing, and keep the agent from starting after a reboot.
+		j.notef("the node is installed, but its pods get no addresses: %v", err)
+	}
+	if conf := network.Config; len(conf.PodSubnet) == 0 && !conf.NoPodSubnet {
+		j.notef("the cluster does not tell its pod subnet; pools with a nodeMaskSize need --set podSubnet=CIDR")
+	}
+
+	installed[t.name] = settings
+	return j.writeNetwork(in.Layout, t, text, installed)
+}
+
+func readProgram(path string) ([]byte, error) {
+	program, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("%w; name the ippool-ipam program with --plugin", err)
+	}
+	if _, err := elf.NewFile(bytes.NewReader(program)); err != nil {
+		return nil, fmt.Errorf("%q is not a whole Linux program (%w); name the ippool-ipam program with --plugin", path, err)
+	}
+	return program, nil
+}
+
+// connect settles who the plugin will be, and returns a client that is just that.
+func (in Installer) connect(ctx context.Context, j *job, t target, settings Settings) (*kube.Client, error) {
+	node := source.NodeName(cmp.Or(in.NodeName, t.base.get("ipam.nodeName").Str), in.NodeKubeconfig)
+	settings.setText("nodeName", node)
+	settings.setText("kubeconfig", cmp.Or(in.NodeKubeconfig, in.Kubeconfig()))
+	if in.NodeKubeconfig != "" {
+		return clientOf(in.NodeKubeconfig)
+	}
+	grant, err := j.renewKubeconfig(ctx, in.Layout, in.Account, node, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	return kube.NewClient(grant.Config())
+}
+
+func clientOf(kubeconfig string) (*kube.Client, error) {
+	config, err := kube.LoadKubeconfig(kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	return kube.NewClient(config)
+}
+
+// fillInSubnets adds those that neither the operator nor the file has given.
+func fillInSubnets(ctx context.Context, client *kube.Client, t target, settings Settings) error {
+	lacks := func(key string) bool { return settings[key] == nil && !t.base.get(ipamKey(key)).Exists() }
+	if !lacks("podSubnet") && !lacks("serviceSubnet") {
+		return nil
+	}
+	found, err := discover(ctx, client)
+	for key, value := range map[string]string{"podSubnet": found.Pod, "serviceSubnet": found.Service} {
+		if value != "" && lacks(key) {
+			settings.setText(key, value)
+		}
+	}
+	return err
+}
+
+// render returns the target as it is to be, if the plugin would accept that.
+func (l Layout) render(t target, settings Settings) (conflist.Network, []byte, error) {
+	t.base.switchOver(settings)
+	text, err := t.base.encode(t.onDisk)
+	if err != nil {
+		return conflist.Network{}, nil, err
+	}
+	network, err := conflist.Parse(l.conf(t.name), text)
+	return network, text, err
+}
+
+// checkDataDir refuses to part a network from its record of running pods,
+// whose addresses it would then hand out again.
+func (l Layout) checkDataDir(ctx context.Context, t target, next conflist.Network) error {
+	current, err := parseDocument(t.onDisk)
+	if err != nil {
+		return nil //nolint:nilerr // A file that was no network has no pods.
+	}
+	was, will := current.base(), next.Config.Base
+	if was.DataDir == will.DataDir && was.Name == will.Name {
+		return nil
+	}
+	if leases, err := liveLeases(ctx, was); err != nil || len(leases) == 0 {
+		return err
+	}
+	return fmt.Errorf("%q has pods on record as network %q in %q, which network %q in %q would not know of; keep name and dataDir, or drain the node first",
+		l.conf(t.name), was.Name, was.DataDir, will.Name, will.DataDir)
+}
+
+func (j *job) writeNetwork(l Layout, t target, text []byte, installed record) error {
+	if t.displaces {
+		j.write(l.backup(t.name), t.onDisk, privateMode)
+	}
+	if err := j.writeRecord(l, installed); err != nil {
+		return err
+	}
+	j.write(l.conf(t.name), text, t.base.mode)
+	return nil
+}

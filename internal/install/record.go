@@ -1,0 +1,37 @@
+package install
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+)
+
+// A record says which files were installed into, by name, and what was set in
+// each. It tells those settings from what the operator or a network provider
+// has written there before or since.
+type record map[string]Settings
+
+func (l Layout) readRecord() (record, error) {
+	r := record{}
+	data, err := os.ReadFile(l.record())
+	if errors.Is(err, fs.ErrNotExist) {
+		return r, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal(data, &r); err != nil || r == nil {
+		return nil, fmt.Errorf("%q is damaged; remove it and run ippoolctl install again", l.record())
+	}
+	return r, nil
+}
+
+func (j *job) writeRecord(l Layout, r record) error {
+	data, err := json.Marshal(r)
+	if err == nil {
+		j.write(l.record(), append(data, '\n'), privateMode)
+	}
+	return err
+}

@@ -1,0 +1,86 @@
+package install
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
+	"github.com/ippool-ipam/ippool-ipam/internal/kube"
+	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
+	"github.com/ippool-ipam/ippool-ipam/internal/plan"
+	"github.com/ippool-ipam/ippool-ipam/internal/source"
+)
+
+// fetch reads the cluster as the plugin would, with credentials that need not
+// be on disk yet.
+func fetch(ctx context.Context, conf *netconf.Config, client *kube.Client) (source.Snapshot, error) {
+	api := source.NewAPI(conf, liveness.Here().Now, slog.New(slog.DiscardHandler))
+	api.Client = func() (*kube.Client, error) { return client, nil }
+	return api.Fetch(ctx)
+}
+
+// rehearse goes as far as an ADD does before it takes an address, and says
+// where that would come from. Pools that are merely full pass.
+func rehearse(conf *netconf.Config, snapshot source.Snapshot) (selection string, warnings []string, err error) {
+	node, err := plan.NewPlanner(conf, snapshot.Pools).Node(snapshot.Node)
+	if err != nil {
+		return "", nil, err
+	}
+	local, err := blocks.Local(conf, snapshot)
+	if err != nil {
+		return "", nil, err
+	}
+	// A node may be set aside for the pods of some namespaces.
+	namespaces := []string{""}
+	for _, pool := range snapshot.Pools {
+		namespaces = append(namespaces, pool.Spec.Namespaces...)
+	}
+	var firstErr error
+	for _, namespace := range namespaces {
+		p := node.Plan(namespace, local)
+		step, err := firstUsable(p)
+		if err == nil {
+			return describe(p.Node, namespace, step), p.Warnings, nil
+		}
+		if firstErr == nil {
+			firstErr = err
+		}
+	}
+	return "", nil, firstErr
+}
+
+func firstUsable(p plan.Plan) (plan.Step, error) {
+	shortage := &plan.ShortageError{Node: p.Node, Network: p.Network}
+	for _, step := range p.Steps {
+		if err := step.Err(p.Node); err != nil {
+			return plan.Step{}, err
+		}
+		need, empty := step.IsEmpty()
+		if !empty {
+			return step, nil
+		}
+		shortage.Misses = append(shortage.Misses, plan.Miss{Step: step, Need: need})
+	}
+	return plan.Step{}, shortage
+}
+
+func describe(node, namespace string, step plan.Step) string {
+	var sources []string
+	for _, need := range step.Needs {
+		for _, r := range need.Ranges {
+			sources = append(sources, fmt.Sprintf("pool %q in %s", r.Pool, r.Subnet))
+		}
+		for _, s := range need.Claimable {
+			sources = append(sources, fmt.Sprintf("pool %q in blocks of %s", s.Pool, s.CIDR))
+		}
+	}
+	pods := "pods"
+	if namespace != "" {
+		pods = fmt.Sprintf("only pods of namespaces such as %q", namespace)
+	}
+	return fmt.Sprintf("on node %q, %s get addresses from %s", node, pods, strings.Join(slices.Compact(sources), ", "))
+}

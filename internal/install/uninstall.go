@@ -1,0 +1,158 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
+	"github.com/ippool-ipam/ippool-ipam/internal/conflist"
+	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
+	"github.com/ippool-ipam/ippool-ipam/internal/source"
+	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
+)
+
+// An Uninstaller undoes an install. It needs no API server, and never touches
+// the leases.
+type Uninstaller struct {
+	Layout
+	// Conf, if set, names a file in ConfDir to switch to host-local although
+	// it was never installed into.
+	Conf   string
+	DryRun bool
+}
+
+// Uninstall leaves what running pods need for their DEL: a network that knows
+// their addresses, and the program. Once they are gone, it can be run again.
+func (un Uninstaller) Uninstall(ctx context.Context) (Report, error) {
+	unlock, err := un.lock(ctx)
+	if err != nil {
+		return Report{}, err
+	}
+	defer unlock()
+	j := &job{dryRun: un.DryRun}
+	networks, users, err := un.leaveNetworks(ctx, j)
+	if err != nil {
+		return Report{}, fmt.Errorf("nothing was changed: %w", err)
+	}
+	if len(users) > 0 {
+		j.remove(un.record())
+		j.notef("the program and its credentials stay, as %q still use them; name each with --conf to switch it to host-local", users)
+	} else {
+		j.remove(un.ownDir())
+	}
+	// Pods are counted only now that no more can come.
+	if err = j.commit(); err == nil && len(users) == 0 {
+		err = un.removeProgram(ctx, j, networks)
+	}
+	return j.Report, err
+}
+
+// leaveNetworks returns where the node's networks keep their leases, and the
+// files that go on using the plugin.
+func (un Uninstaller) leaveNetworks(ctx context.Context, j *job) (networks []netconf.Base, users []string, err error) {
+	installed, err := un.readRecord()
+	if err != nil {
+		return nil, nil, err
+	}
+	if un.Conf != "" {
+		if _, err := readDocument(un.conf(un.Conf)); err != nil {
+			return nil, nil, err
+		}
+	}
+	paths, err := conflist.Files(un.ConfDir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, err
+	}
+	leaving := append(slices.Collect(maps.Keys(installed)), un.Conf, createdName)
+	for _, path := range paths {
+		name := filepath.Base(path)
+		d, err := readDocument(path)
+		switch leaves := slices.Contains(leaving, name) || exists(un.backup(name)); {
+		case err != nil && leaves && !errors.Is(err, errNotSwitchable):
+			return nil, nil, fmt.Errorf("%w; mend or remove the file", err)
+		case err != nil:
+			continue
+		case d.isOurs() && leaves:
+			if err := un.leave(ctx, j, name, d, installed[name]); err != nil {
+				return nil, nil, err
+			}
+		case d.isOurs():
+			users = append(users, path)
+		}
+		networks = append(networks, d.base())
+	}
+	return networks, users, nil
+}
+
+func (un Uninstaller) leave(ctx context.Context, j *job, name string, d document, settings Settings) error {
+	path, base := un.conf(name), d.base()
+	leases, err := liveLeases(ctx, base)
+	if err != nil {
+		return err
+	}
+	noteBlocks(j, base)
+	if name == createdName && len(leases) == 0 && !exists(un.backup(name)) {
+		j.remove(path)
+		return nil
+	}
+	if !d.hasRanges() {
+		podCIDRs := cachedPodCIDRs(path)
+		if len(podCIDRs) == 0 {
+			return fmt.Errorf("%q has no ranges and the node no known podCIDR, so host-local could not take over its %d pods; add ipam.ranges, or drain the node and remove the file", path, len(leases))
+		}
+		d.useRanges(podCIDRs)
+		j.notef("%q now gives out %s through host-local, since a runtime without a network cannot delete pods", path, podCIDRs)
+	}
+	d.switchBack(settings, un.original(name))
+	backup, _ := os.ReadFile(un.backup(name)) // Without one, only the layout of the text is lost.
+	text, err := d.encode(backup)
+	j.write(path, text, d.mode)
+	return err
+}
+
+func cachedPodCIDRs(path string) []netip.Prefix {
+	network, err := conflist.Load(path)
+	if err != nil || !network.Config.UsesKubernetes() {
+		return nil
+	}
+	host := liveness.Here()
+	snapshot := source.New(network.Config, host.Now, slog.New(slog.DiscardHandler)).Cached().Snapshot
+	if snapshot == nil || host.Rebooted(snapshot.Taken) {
+		return nil
+	}
+	node, _ := snapshot.Node.Parse() // Malformed podCIDRs are none.
+	return node.PodCIDRs
+}
+
+func noteBlocks(j *job, network netconf.Base) {
+	if state, err := blocks.ReadState(network.DataDir); err == nil && len(state.Entries) > 0 {
+		j.notef("the node still holds %d blocks; once their pods are gone, free them with: kubectl delete ipblocks -l %s=%s",
+			len(state.Entries), v1alpha1.LabelNode, v1alpha1.NodeLabelValue(state.Entries[0].Node))
+	}
+}
+
+// removeProgram keeps it for as long as it has pods: CRI-O, Multus and flannel
+// send a DEL by the configuration of the ADD, whatever the file says by then.
+func (un Uninstaller) removeProgram(ctx context.Context, j *job, networks []netconf.Base) error {
+	for _, network := range networks {
+		leases, err := liveLeases(ctx, network)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(leases, isOurs) && exists(un.plugin()) {
+			j.notef("%q stays for the DEL of pods that it gave addresses to; run ippoolctl uninstall again when they are gone", un.plugin())
+			return nil
+		}
+	}
+	j.remove(un.plugin())
+	return j.commit()
+}

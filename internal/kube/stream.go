@@ -1,0 +1,54 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/version"
+)
+
+const maxStatus = 1 << 20
+
+// NewClientOver is like NewClient for a caller that needs a say in how
+// connections are made and kept. It gives transport the TLS settings of config.
+func NewClientOver(config *rest.Config, transport *http.Transport) (*Client, error) {
+	config = rest.CopyConfig(config)
+	config.UserAgent = "ippool-ipam/" + version.String()
+	base, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	if transport.TLSClientConfig, err = rest.TLSConfigFor(config); err != nil {
+		return nil, err
+	}
+	if transport.Proxy = config.Proxy; config.Proxy == nil {
+		transport.Proxy = http.ProxyFromEnvironment
+	}
+	authenticated, err := rest.HTTPWrappersForConfig(config, transport)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{http: &http.Client{Transport: authenticated}, base: base}, nil
+}
+
+// Stream is like Do for an answer that is endless, or too large to hold.
+func (c *Client) Stream(ctx context.Context, r Request) (io.ReadCloser, error) {
+	req, err := c.build(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, fmt.Errorf("%s %s: %w", r.Verb, r.Resource, err)
+	}
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		defer resp.Body.Close()
+		body, _ := io.ReadAll(io.LimitReader(resp.Body, maxStatus)) // The status says enough.
+		return nil, newStatusError(r, resp.StatusCode, body)
+	}
+	return resp.Body, nil
+}

@@ -1,0 +1,157 @@
+// Package routes sends the traffic for other nodes' pods straight to those
+// nodes, which must be on one segment with this one.
+package routes
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
+	"github.com/ippool-ipam/ippool-ipam/pkg/podsubnet"
+	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
+)
+
+// A Route sends a node's podCIDR or block to the node.
+type Route struct {
+	Dst netip.Prefix
+	Via netip.Addr
+}
+
+// A Node is what routing needs to know of a Node.
+type Node struct {
+	Name, UID string
+	PodCIDRs  []netip.Prefix
+	// Addresses are its InternalIPs.
+	Addresses []netip.Addr
+}
+
+// A Block is a block and when it was claimed.
+type Block struct {
+	cluster.Block
+	Created time.Time
+}
+
+// A Cluster is all that the routes of one node follow from.
+type Cluster struct {
+	Self   string
+	Nodes  []Node
+	Blocks []Block
+	Pools  []selector.Pool
+	// Reserved are the pod and service subnets, in which no block may lie.
+	Reserved []netip.Prefix
+}
+
+// Wanted returns the routes that the node should have, given those that it has
+// made so far, and a complaint for each podCIDR or block that gets none
+// although its holder might expect one.
+//
+// A node writes its own blocks, so a block proves nothing by itself. Of two
+// that overlap, the later is bound to give way, and must not draw the traffic
+// of the other in the meantime.
+func (c Cluster) Wanted(have []Route) (wanted []Route, complaints []error) {
+	var taken disjoint
+	nodes := make(map[string]Node, len(c.Nodes))
+	route := func(dst netip.Prefix, to Node) error {
+		if other, ok := taken.add(dst); !ok {
+			return fmt.Errorf("it overlaps %s", other)
+		}
+		if to.Name == c.Self {
+			return nil
+		}
+		i := slices.IndexFunc(to.Addresses, func(a netip.Addr) bool { return a.Is4() == dst.Addr().Is4() })
+		if i < 0 {
+			return errors.New("the node has no InternalIP of that family; pass its kubelet one with --node-ip")
+		}
+		wanted = append(wanted, Route{Dst: dst, Via: to.Addresses[i]})
+		return nil
+	}
+	complain := func(dst netip.Prefix, node string, err error) {
+		if err != nil {
+			complaints = append(complaints, fmt.Errorf("no route to %s of node %q: %w", dst, node, err))
+		}
+	}
+
+	for _, n := range c.Nodes {
+		nodes[n.Name] = n
+		for _, cidr := range n.PodCIDRs {
+			complain(cidr, n.Name, route(cidr, n))
+		}
+	}
+	for _, n := range c.Nodes {
+		for _, a := range n.Addresses {
+			taken.add(netip.PrefixFrom(a, a.BitLen()))
+		}
+	}
+
+	routed := make(map[netip.Prefix]bool, len(have))
+	for _, r := range have {
+		routed[r.Dst] = true
+	}
+	subnets := blockSubnets(c.Pools)
+	for _, b := range slices.SortedFunc(slices.Values(c.Blocks), byAge) {
+		holder, exists := nodes[b.Node]
+		flat, inPool := subnets.find(b.Block)
+		switch {
+		case b.PodCIDR, flat, !exists, b.NodeUID != "" && b.NodeUID != holder.UID:
+		case slices.ContainsFunc(c.Reserved, b.CIDR.Overlaps):
+			complain(b.CIDR, b.Node, fmt.Errorf("it overlaps the pod or service subnet %s", c.Reserved))
+		case !inPool && !routed[b.CIDR] && b.Node != c.Self:
+			// Pods outlive their pool, so a route that was valid once stays.
+			complain(b.CIDR, b.Node, fmt.Errorf("pool %q has no subnet with a nodeMaskSize that holds it", b.Pool))
+		default:
+			complain(b.CIDR, b.Node, route(b.CIDR, holder))
+		}
+	}
+	return wanted, complaints
+}
+
+func byAge(a, b Block) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) }
+
+type subnet struct {
+	cidr netip.Prefix
+	flat bool
+}
+
+// poolSubnets has the subnets that are cut into blocks, by pool.
+type poolSubnets map[string][]subnet
+
+func blockSubnets(pools []selector.Pool) poolSubnets {
+	subnets := poolSubnets{}
+	for _, p := range pools {
+		for _, s := range p.Spec.Subnets {
+			if cidr, err := podsubnet.ParseCIDR(s.CIDR); err == nil && s.NodeMaskSize != 0 {
+				subnets[p.Name] = append(subnets[p.Name], subnet{cidr, s.Gateway != ""})
+			}
+		}
+	}
+	return subnets
+}
+
+// find also says whether the subnet is one flat segment, which needs no routes.
+func (p poolSubnets) find(b cluster.Block) (flat, found bool) {
+	for _, s := range p[b.Pool] {
+		if s.cidr.Bits() <= b.CIDR.Bits() && s.cidr.Contains(b.CIDR.Addr()) {
+			return s.flat, true
+		}
+	}
+	return false, false
+}
+
+// disjoint is a sorted list of prefixes that do not overlap.
+type disjoint []netip.Prefix
+
+// add returns the prefix that is in the way, if it cannot add p.
+func (d *disjoint) add(p netip.Prefix) (netip.Prefix, bool) {
+	i, _ := slices.BinarySearchFunc(*d, p, func(a, b netip.Prefix) int { return a.Addr().Compare(b.Addr()) })
+	for _, neighbour := range (*d)[max(i-1, 0):min(i+1, len(*d))] {
+		if neighbour.Overlaps(p) {
+			return neighbour, false
+		}
+	}
+	*d = slices.Insert(*d, i, p)
+	return netip.Prefix{}, true
+}
