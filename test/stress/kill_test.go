@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	podsPerWorker = 60 // in one round
+	podsPerWorker = 40 // in one round
 	livePerWorker = 5
 )
 
@@ -58,8 +58,13 @@ func (c campaign) run(t *testing.T) harm {
 		killers[i] = newKiller(fork(random))
 	}
 	var total harm
-	for sum(killers).killed() < c.kills {
-		r := newRound(program, t.TempDir(), c.withGC)
+	for n := 0; sum(killers).killed() < c.kills; n++ {
+		// On a disk most kills land in a sync. In memory they spread over the other steps.
+		dataDir := t.TempDir()
+		if n%2 == 0 {
+			mountTmpfs(t, dataDir)
+		}
+		r := newRound(program, dataDir, c.withGC)
 		var group errgroup.Group
 		for i, k := range killers {
 			pods := r.pods[i*podsPerWorker:][:podsPerWorker]
@@ -201,7 +206,8 @@ func (r *round) audit() error {
 			return errors.Join(fmt.Errorf("%s holds %s, but its file says %q", id, addr, content), err)
 		}
 	}
-	usable := 0
+	files, _ := filepath.Glob(filepath.Join(r.dataDir, "net", "[1f]*")) // by the subnets' first digits
+	stray, usable := len(files)-len(r.live), 0
 	for _, s := range dualStack {
 		rest, err := drain(r.plugin.Path, r.dataDir, s)
 		if err != nil {
@@ -210,6 +216,7 @@ func (r *round) audit() error {
 		r.hold("probe", rest)
 		usable += s.usable
 	}
-	r.lost = usable - len(r.live)
+	// Even if the store has an address free, a stray file loses it to host-local.
+	r.lost = max(usable-len(r.live), stray)
 	return nil
 }

@@ -16,6 +16,18 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/nstest"
 )
 
+func mountTmpfs(t *testing.T, dir string) {
+	nstest.Require(t)
+	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, ""); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := unix.Unmount(dir, unix.MNT_DETACH); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 // A disk is an ext4 image that writes nothing back until it is made to.
 type disk struct{ image, dir string }
 
