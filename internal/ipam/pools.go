@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
@@ -32,13 +33,24 @@ func (a *addition) fromPools(ctx context.Context) error {
 	}
 	canRefresh := !snapshot.Fresh && !errors.Is(snapshot.Outage, context.DeadlineExceeded)
 	err = a.attempt(ctx, src, snapshot, canRefresh)
-	if !canRefresh || !dependsOnSnapshot(err) {
+	if canRefresh && dependsOnSnapshot(err) {
+		if snapshot, err = src.Refresh(ctx); err != nil {
+			return err
+		}
+		err = a.attempt(ctx, src, snapshot, false)
+	}
+	if dependsOnSnapshot(err) {
+		return withOutage(err, snapshot)
+	}
+	return err
+}
+
+// withOutage tells an operator who has mended the cluster why err persists.
+func withOutage(err error, snapshot source.Snapshot) error {
+	if snapshot.Outage == nil || strings.Contains(err.Error(), snapshot.Outage.Error()) {
 		return err
 	}
-	if snapshot, err = src.Refresh(ctx); err != nil {
-		return err
-	}
-	return a.attempt(ctx, src, snapshot, false)
+	return fmt.Errorf("%w; this is by an old snapshot, as the last refresh failed: %s", err, snapshot.Outage.Error())
 }
 
 func dependsOnSnapshot(err error) bool {

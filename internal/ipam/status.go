@@ -42,7 +42,7 @@ func (c *call) awaitNode(ctx context.Context, conf *netconf.Config) error {
 	if err != nil || isReady(conf, snapshot) {
 		return err
 	}
-	return plan.AwaitingPodCIDR(snapshot.Node.Name)
+	return withOutage(plan.AwaitingPodCIDR(snapshot.Node.Name), snapshot)
 }
 
 func isReady(conf *netconf.Config, s source.Snapshot) bool {

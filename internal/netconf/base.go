@@ -28,13 +28,16 @@ type Base struct {
 // must have checked the network's name, as skel does.
 func ParseBase(data []byte) Base {
 	var conf struct {
-		Name string                     `json:"name"`
-		IPAM map[string]json.RawMessage `json:"ipam"`
+		Name string `json:"name"`
+		// Raw as in Parse: a map would merge two ipam objects, of which ADD saw the last.
+		IPAM json.RawMessage `json:"ipam"`
 	}
+	var ipam map[string]json.RawMessage
 	_ = json.Unmarshal(data, &conf)
+	_ = json.Unmarshal(conf.IPAM, &ipam)
 	b := defaultBase(conf.Name)
 	for _, k := range b.keys() {
-		if raw := conf.IPAM[k.name]; !isAbsent(raw) {
+		if raw := ipam[k.name]; !isAbsent(raw) {
 			_ = k.decode(k.name, raw)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -13,6 +15,7 @@ import (
 
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/kube"
+	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
@@ -70,12 +73,24 @@ func (a *API) Fetch(ctx context.Context) (Snapshot, error) {
 		return Snapshot{}, err
 	}
 	var blocks []cluster.Block
-	if last := a.Cached().Snapshot; slices.ContainsFunc(pools, hasBlocks) || last != nil && len(last.Blocks) > 0 {
+	if slices.ContainsFunc(pools, hasBlocks) || a.mayHoldBlocks() {
 		if blocks, err = client.NodeBlocks(ctx, node.Name); err != nil {
 			return Snapshot{}, err
 		}
 	}
 	return NewSnapshot(node, pools, blocks, taken), nil
+}
+
+// BlocksPath returns the file in which a node records its extra blocks.
+func BlocksPath(dataDir string) string { return filepath.Join(ledger.NodeDir(dataDir), "blocks") }
+
+// mayHoldBlocks covers blocks that have outlived their pool.
+func (a *API) mayHoldBlocks() bool {
+	if _, err := os.Stat(BlocksPath(a.conf.DataDir)); err == nil {
+		return true
+	}
+	last := a.Cached().Snapshot
+	return last != nil && len(last.Blocks) > 0
 }
 
 func hasBlocks(p selector.Pool) bool {
