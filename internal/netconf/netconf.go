@@ -171,7 +171,7 @@ func ParseTemplate(data []byte) (*Config, error) {
 	if c.Kubeconfig != "" && c.Manifests != "" {
 		return nil, invalid("ipam", "sets both kubeconfig and manifests; keep one")
 	}
-	c.Base.finish()
+	c.finish()
 	return c, nil
 }
 

@@ -75,11 +75,11 @@ func TestSubnetsWithBlocks(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			need := mustNode(t, c.keys, "priority: 1, subnets: [{"+c.subnet+"}]").Plan("", c.local).Steps[0].Needs[0]
-			var ranges string
+			var ranges []string
 			for _, r := range need.Ranges {
-				ranges += fmt.Sprintf("%s via %s: %v", r.Subnet, r.Gateway, r.Dynamic())
+				ranges = append(ranges, fmt.Sprintf("%s via %s: %v", r.Subnet, r.Gateway, r.Dynamic()))
 			}
-			if ranges != c.ranges {
+			if strings.Join(ranges, "; ") != c.ranges {
 				t.Errorf("got ranges %q, want %q", ranges, c.ranges)
 			}
 			if claimable := len(need.Claimable) > 0; claimable != (c.obstacle == "") || !strings.Contains(fmt.Sprint(need.Obstacles), c.obstacle) {

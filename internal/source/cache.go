@@ -20,13 +20,13 @@ type Record struct {
 	// Snapshot is the last good one, or nil.
 	Snapshot *Snapshot `json:"snapshot,omitempty"`
 	// Failure is why the last refresh failed, or nil.
-	Failure *Failure `json:"failure,omitempty"`
+	Failure *RefreshError `json:"failure,omitempty"`
 	// Digest identifies the manifests that Snapshot was read from.
 	Digest string `json:"digest,omitempty"`
 }
 
-// A Failure is a refresh that brought no answer.
-type Failure struct {
+// A RefreshError is a refresh that brought no answer.
+type RefreshError struct {
 	At      alloc.Instant `json:"at"`
 	Message string        `json:"message"`
 	// Hung says that it took all the time it was given.
@@ -35,7 +35,7 @@ type Failure struct {
 	Credential string `json:"credential,omitempty"`
 }
 
-func (f *Failure) Error() string { return f.Message }
+func (e *RefreshError) Error() string { return e.Message }
 
 // A cache is a Record on disk. Losing it costs one refresh, so it is not
 // synced and a damaged one counts as empty.

@@ -77,6 +77,9 @@ func (m *manifests) parse(files []manifest.File) (Snapshot, error) {
 }
 
 func (m *manifests) pickNode(nodes []cluster.Node) (cluster.Node, error) {
+	if len(nodes) == 0 {
+		return cluster.Node{}, fmt.Errorf("%w: %q has no object with apiVersion v1 and kind Node; add one for this node", ErrManifests, m.conf.Manifests)
+	}
 	wanted := configuredName(m.conf.NodeName)
 	if wanted.name == "" {
 		if len(nodes) == 1 {

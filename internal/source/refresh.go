@@ -128,7 +128,7 @@ func (a *API) store(snapshot Snapshot, failure error) error {
 		return a.cache.remove()
 	}
 	record := a.cache.read()
-	record.Failure = &Failure{
+	record.Failure = &RefreshError{
 		At:         a.now(),
 		Message:    failure.Error(),
 		Hung:       errors.Is(failure, context.DeadlineExceeded),

@@ -38,14 +38,14 @@ func pools(t *testing.T, texts ...string) []selector.Pool {
 func outline(tiers []selector.Tier) []string {
 	var lines []string
 	for _, tier := range tiers {
-		line := strings.Join(tier.Pools, "+") + ":"
+		words := []string{strings.Join(tier.Pools, "+") + ":"}
 		for _, s := range tier.Subnets {
-			line += fmt.Sprintf(" %v%s", s.Allowed.Ranges(), s.Dropped)
+			words = append(words, fmt.Sprintf("%v%s", s.Allowed.Ranges(), s.Dropped))
 		}
 		for _, p := range tier.Broken {
-			line += fmt.Sprintf(" !%s.%s", p.Pool, p.Field)
+			words = append(words, fmt.Sprintf("!%s.%s", p.Pool, p.Field))
 		}
-		lines = append(lines, line)
+		lines = append(lines, strings.Join(words, " "))
 	}
 	return lines
 }

@@ -57,7 +57,7 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 		{"endless resolvConf", with(`"resolvConf": "/dev/zero"`), "", invalid, []string{"ipam.resolvConf", "regular file"}},
 		{"missing manifests", node{dataDir: n.dataDir, manifests: n.manifests + "x"}.plugin(t), "", invalid, []string{"ipam.manifests", "cluster.yamlx"}},
 		{"misspelled pool field", reading(nodeManifest("", podCIDR4), poolManifest("p", "priorty: 1")), "", invalid, []string{"cluster.yaml", "priorty", "priority"}},
-		{"no Node", reading(poolManifest("p", "priority: 1")), "", invalid, []string{"ipam.manifests", "add it"}},
+		{"no Node", reading(poolManifest("p", "priority: 1")), "", invalid, []string{"ipam.manifests", "kind Node", "add one"}},
 		{"bad request", askingFor(good, "10.244.1.256"), "", invalid, []string{"runtimeConfig.ips", "write one like"}},
 		{"bad request in CNI_ARGS", good, "CNI_ARGS=IP=ten", environment, []string{"IP in CNI_ARGS", `"ten"`}},
 		{"CNI_ARGS without pairs", good, "CNI_ARGS=a;b", environment, []string{"CNI_ARGS", "KEY=VALUE"}},
