@@ -4,6 +4,7 @@ import (
 	"iter"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
@@ -93,6 +94,14 @@ func (tx *Tx) Allocate(lease alloc.Lease, wants []alloc.Want, policy alloc.Polic
 
 // Rebind stores an existing lease, with the same addresses, as of now.
 func (tx *Tx) Rebind(lease alloc.Lease) {
+	if tx.ledger.Host.Rebooted(lease.Bound) {
+		// To a rebuilt store, its old files would prove the lease dead.
+		lease.Addresses = slices.Clone(lease.Addresses)
+		for i := range lease.Addresses {
+			lease.Addresses[i].Since = time.Now().UTC()
+		}
+		tx.added = append(tx.added, lease)
+	}
 	lease.Bound = tx.Now()
 	tx.db.Put(lease)
 	tx.note(Rebound, lease)
