@@ -14,11 +14,9 @@ import (
 	"errors"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
-	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
 	"github.com/ippool-ipam/ippool-ipam/internal/source"
 	"github.com/ippool-ipam/ippool-ipam/internal/statefile"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
@@ -68,7 +66,7 @@ type State struct {
 }
 
 func stateFile(dataDir string) statefile.File[State] {
-	return statefile.File[State]{Path: filepath.Join(ledger.NodeDir(dataDir), "blocks"), Version: 1, Durable: true}
+	return statefile.File[State]{Path: source.BlocksPath(dataDir), Version: 1, Durable: true}
 }
 
 // ReadState returns a node's record. A damaged one counts as empty: no block

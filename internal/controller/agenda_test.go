@@ -1,0 +1,118 @@
+package controller
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
+	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
+	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
+)
+
+func newNode(name string, podCIDRs ...string) node {
+	n := node{Node: cluster.Node{Name: name, UID: name + "-uid", PodCIDRs: podCIDRs}}
+	for _, cidr := range podCIDRs {
+		n.cidrs = append(n.cidrs, netip.MustParsePrefix(cidr))
+	}
+	return n
+}
+
+func tentative(node, cidr string) block {
+	return block{Block: newNode(node).claimOn(netip.MustParsePrefix(cidr), "p")}
+}
+
+func confirmed(node, cidr string) block {
+	b := tentative(node, cidr)
+	b.confirmed = true
+	return b
+}
+
+func extra(node, cidr string) block {
+	b := tentative(node, cidr)
+	b.PodCIDR = false
+	return b
+}
+
+func poolWith(subnets ...v1alpha1.Subnet) selector.Pool {
+	return selector.Pool{Name: "p", Spec: v1alpha1.IPPoolSpec{Subnets: subnets}}
+}
+
+// summary lists an agenda's items, with a semicolon between them.
+func summary(a agenda) string {
+	var items []string
+	for _, o := range a.offers {
+		items = append(items, fmt.Sprint("offer ", o.node.Name, " ", blocks.CIDRs(o.claims)))
+	}
+	for _, b := range a.unrecorded {
+		items = append(items, "record "+b.CIDR.String())
+	}
+	for _, b := range a.unwanted {
+		items = append(items, "delete "+b.CIDR.String())
+	}
+	for _, b := range a.orphans {
+		items = append(items, "orphan "+b.CIDR.String())
+	}
+	for _, w := range a.warnings {
+		items = append(items, w.reason+" "+w.node.Name)
+	}
+	return strings.Join(items, "; ")
+}
+
+func TestAgenda(t *testing.T) {
+	const low, high, v6 = "10.0.0.0/25", "10.0.0.128/25", "fd00::/64"
+	pools := selector.Compile([]selector.Pool{poolWith(
+		v1alpha1.Subnet{CIDR: "10.0.0.0/24", NodeMaskSize: 25}, v1alpha1.Subnet{CIDR: v6, NodeMaskSize: 64})}, selector.Options{})
+	waiting := []node{newNode("a")}
+	inherited := confirmed("a", low)
+	inherited.NodeUID = "earlier"
+
+	for name, tc := range map[string]struct {
+		nodes  []node
+		blocks []block
+		want   string
+	}{
+		"all done":                     {[]node{newNode("a", low)}, []block{confirmed("a", low)}, ""},
+		"a begun claim goes on":        {waiting, []block{tentative("a", low)}, "offer a [10.0.0.0/25 fd00::/64]"},
+		"whichever it is":              {waiting, []block{tentative("a", high)}, "offer a [10.0.0.128/25 fd00::/64]"},
+		"a second claim is given up":   {waiting, []block{tentative("a", low), tentative("a", high)}, "offer a [10.0.0.0/25 fd00::/64]; delete 10.0.0.128/25"},
+		"unless it is confirmed":       {waiting, []block{confirmed("a", low), confirmed("a", high)}, "offer a [10.0.0.0/25 fd00::/64]"},
+		"until the Node has the other": {[]node{newNode("a", low)}, []block{confirmed("a", low), confirmed("a", high)}, "delete 10.0.0.128/25"},
+		"a rival wins":                 {waiting, []block{tentative("a", low), extra("b", "10.0.0.0/28")}, "offer a [10.0.0.128/25 fd00::/64]; delete 10.0.0.0/25"},
+		"a podCIDR wins":               {[]node{newNode("a"), newNode("b", "10.0.0.0/26")}, []block{tentative("a", low)}, "offer a [10.0.0.128/25 fd00::/64]; record 10.0.0.0/26; delete 10.0.0.0/25"},
+		"half of dual stack goes back": {waiting, []block{tentative("a", low), extra("b", v6)}, "delete 10.0.0.0/25; PodCIDRNotAssigned a"},
+		"one block serves one Node":    {[]node{newNode("a"), newNode("b")}, []block{extra("c", low)}, "offer a [10.0.0.128/25 fd00::/64]; PodCIDRNotAssigned b"},
+		"a deleted Node":               {nil, []block{confirmed("a", low), extra("a", high)}, "orphan 10.0.0.0/25"},
+		"an earlier Node":              {waiting, []block{inherited}, "offer a [10.0.0.128/25 fd00::/64]; orphan 10.0.0.0/25"},
+		"a podCIDR given twice":        {[]node{newNode("a", low), newNode("b", low)}, []block{confirmed("a", low)}, "PodCIDROverlap b"},
+	} {
+		if got := summary(newAgenda(newView(tc.nodes, tc.blocks), pools, nil)); got != tc.want {
+			t.Errorf("%s:\n got %s\nwant %s", name, got, tc.want)
+		}
+	}
+}
+
+func TestChooseFollowsPriorityAndGivesReasons(t *testing.T) {
+	whole := v1alpha1.Subnet{CIDR: "10.0.0.0/24", NodeMaskSize: 24}
+	lower := selector.Pool{Name: "lower", Spec: v1alpha1.IPPoolSpec{Priority: -1, Subnets: []v1alpha1.Subnet{{CIDR: "10.9.0.0/24", NodeMaskSize: 24}}}}
+	for want, edit := range map[string]func(*v1alpha1.IPPoolSpec){
+		"[10.0.0.0/24]":       func(*v1alpha1.IPPoolSpec) {},
+		"[10.9.0.0/24]":       func(p *v1alpha1.IPPoolSpec) { p.Disabled, p.WhenFull = true, v1alpha1.WhenFullNextPriority },
+		"10.9.0.0/24":         func(p *v1alpha1.IPPoolSpec) { p.Networks = []string{"storage"} },
+		"in a disabled pool":  func(p *v1alpha1.IPPoolSpec) { p.Disabled = true },
+		"spec.nodeSelector":   func(p *v1alpha1.IPPoolSpec) { p.NodeSelector = "a in b" },
+		"has no nodeMaskSize": func(p *v1alpha1.IPPoolSpec) { p.Subnets[0].NodeMaskSize = 0 },
+		"has a gateway":       func(p *v1alpha1.IPPoolSpec) { p.Subnets[0].Gateway = "10.0.0.254" },
+		"for the node's zone": func(p *v1alpha1.IPPoolSpec) { p.Subnets[0].Zone = "far" },
+		"no free /24 block":   func(p *v1alpha1.IPPoolSpec) { p.Subnets[0].Exclude = []string{"10.0.0.2-10.0.0.254"} },
+	} {
+		pool := poolWith(whole)
+		edit(&pool.Spec)
+		claims, err := newChooser(selector.Compile([]selector.Pool{pool, lower}, selector.Options{}), view{}, nil).choose(newNode("a"))
+		if got := fmt.Sprint(blocks.CIDRs(claims), err); !strings.Contains(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

@@ -1,0 +1,31 @@
+package controller
+
+import (
+	"net/netip"
+	"testing"
+
+	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
+	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
+)
+
+func TestStatusCountsWhatIsLeft(t *testing.T) {
+	pool := v1alpha1.IPPool{Spec: v1alpha1.IPPoolSpec{Disabled: true, Priority: -5, Subnets: []v1alpha1.Subnet{
+		{CIDR: "10.0.0.0/22", NodeMaskSize: 26, Zone: "a", Exclude: []string{"10.0.0.0/24", "10.0.1.5"}}, // 16 less 4
+		{CIDR: "fd00::/62", NodeMaskSize: 64}, // 4
+		{CIDR: "10.244.0.0/16"},               // none
+	}}}
+	pool.Name = "p"
+	var taken []netip.Prefix
+	for _, cidr := range []string{
+		"10.0.0.0/26",                 // excluded since
+		"10.0.1.0/28", "10.0.1.16/28", // one between them
+		"10.0.2.0/24", "10.0.2.0/24", // four, as podCIDR and as block
+		"fd00::/64", "10.244.0.0/24",
+	} {
+		taken = append(taken, netip.MustParsePrefix(cidr))
+	}
+	got := statusOf(pool, []node{newNode("a")}, taken, selector.Options{})
+	if got.BlocksUsed != 6 || got.BlocksTotal != 16 || got.MatchingNodes != 1 {
+		t.Errorf("got %d of %d blocks used and %d nodes, want 6 of 16 and 1", got.BlocksUsed, got.BlocksTotal, got.MatchingNodes)
+	}
+}

@@ -1,0 +1,226 @@
+//go:build e2e
+
+package apiserver_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/containernetworking/cni/pkg/types"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
+	"github.com/ippool-ipam/ippool-ipam/internal/ipam"
+	"github.com/ippool-ipam/ippool-ipam/internal/source"
+	"github.com/ippool-ipam/ippool-ipam/test/internal/cnitest"
+	"github.com/ippool-ipam/ippool-ipam/test/internal/controlplane"
+)
+
+// A routed /30 holds one pod, and a /29 five.
+var (
+	blocksOfOne  = poolManifest("tiny", `subnets: [{cidr: 10.50.0.0/28, nodeMaskSize: 30}]`)
+	blocksOfFive = poolManifest("small", `subnets: [{cidr: 10.50.0.0/24, nodeMaskSize: 29}]`)
+	blocksByApp  = poolManifest("video", `nodeSelector: app=video, subnets: [{cidr: 10.50.0.0/24, nodeMaskSize: 28}]`) +
+		poolManifest("batch", `nodeSelector: app=batch, subnets: [{cidr: 10.60.0.0/24, nodeMaskSize: 28}]`)
+)
+
+func TestBlocksAreClaimedOnlyWhenThoseHeldAreFull(t *testing.T) {
+	s := newSite(t, nodeManifest("a", "")+blocksOfFive)
+	a := s.claimant(t, "a", `"podSubnet": "none"`, `"resyncPeriod": "1h"`, `"timeout": "100s"`)
+
+	first := a.blockOf(t, "p0")
+	if got := s.blockVerbs(); got != "list create list" {
+		t.Errorf("a claim made the requests %q, want list create list", got)
+	}
+	for i := 1; i < 5; i++ {
+		if got := a.blockOf(t, fmt.Sprint("p", i)); got != first {
+			t.Fatalf("pod %d is in %s, want %s", i, got, first)
+		}
+	}
+	if got := s.proxy.TakeRequests(); len(got) > 0 {
+		t.Errorf("ADDs from a held block made the requests %v", got)
+	}
+	s.wantBlocks(t, "a", first, a.blockOf(t, "p5"))
+	s.wantSettled(t, a)
+}
+
+func TestBlocksAreSharedByParallelADDs(t *testing.T) {
+	s := newSite(t, nodeManifest("a", "")+blocksOfFive)
+	a := s.claimant(t, "a", alwaysFresh...)
+
+	addresses := make([]netip.Prefix, 30)
+	var adds errgroup.Group
+	for i := range addresses {
+		adds.Go(func() error {
+			result, err := a.Add(cnitest.Pod{ID: fmt.Sprint("p", i)})
+			if err == nil {
+				addresses[i] = netip.PrefixFrom(result.Addrs()[0], 32)
+			}
+			return err
+		})
+	}
+	must(t, adds.Wait())
+	wantDisjoint(t, addresses)
+	if got := len(s.blocks(t)); got != 6 {
+		t.Errorf("30 pods took %d blocks of five, want 6", got)
+	}
+	s.wantSettled(t, a)
+}
+
+func TestBlocksRunOutAndComeBack(t *testing.T) {
+	s := newSite(t, nodeManifest("a", "")+nodeManifest("b", "")+blocksOfOne)
+	a, b := s.claimant(t, "a", alwaysFresh...), s.claimant(t, "b", alwaysFresh...)
+	pods := []string{"p0", "p1", "p2", "p3"}
+	for _, id := range pods {
+		a.blockOf(t, id)
+	}
+	wantRefusal(t, b.Plugin, "q", ipam.CodeExhausted, `"tiny"`, "no free /30 block")
+
+	for _, id := range pods {
+		must(t, a.Del(cnitest.Pod{ID: id}))
+	}
+	s.wantBlocks(t, "a", a.blockOf(t, "next"))
+	b.blockOf(t, "q")
+	s.wantSettled(t, a, b)
+}
+
+func TestBlocksStayOutOfThePodAndServiceSubnets(t *testing.T) {
+	s := newSite(t, nodeManifest("a", "")+blocksOfOne)
+	wantRefusal(t, s.claimant(t, "a").Plugin, "p", ipam.CodeNoPool, "ipam.podSubnet")
+	s.wantBlocks(t, "a")
+
+	s.Kubectl.Apply(t, poolManifest("tiny", `subnets: [{cidr: 10.50.0.0/26, nodeMaskSize: 28, exclude: [10.50.0.48/28]}]`))
+	a := s.claimant(t, "a", `"podSubnet": "10.50.0.0/28"`, `"serviceSubnet": "10.50.0.16/28"`)
+	wantAdd(t, a.Plugin, "p", "10.50.0.34/28")
+}
+
+func TestBlocksOfBothFamilies(t *testing.T) {
+	s := newSite(t, nodeManifest("a", "")+
+		poolManifest("dual", `subnets: [{cidr: 10.50.0.0/24, nodeMaskSize: 24}, {cidr: "fd00:50::/64", nodeMaskSize: 64}]`))
+	a := s.claimant(t, "a", alwaysFresh...)
+	wantAdd(t, a.Plugin, "p", "10.50.0.2/24 fd00:50::2/64")
+	s.wantSettled(t, a)
+}
+
+func TestBlocksFollowARelabelledNode(t *testing.T) {
+	s := newSite(t, nodeManifest("a", "app: video")+blocksByApp)
+	a := s.claimant(t, "a", alwaysFresh...)
+	old := cnitest.Pod{ID: "old"}
+	result, err := a.Add(old)
+	must(t, err)
+	video := s.blocks(t)[0].CIDR
+
+	s.Kubectl.Run(t, "label", "--overwrite", "node", "a", "app=batch")
+	batch := a.blockOf(t, "new")
+	wantInside(t, batch, "10.60.0.0/24", 28)
+	must(t, a.With("prevResult", result).Check(old))
+	s.wantBlocks(t, "a", video, batch)
+
+	must(t, a.Del(old))
+	a.blockOf(t, "newer")
+	s.wantBlocks(t, "a", batch)
+	s.wantSettled(t, a)
+}
+
+func TestBlocksBeingReturnedGiveNoAddressToARestartedPod(t *testing.T) {
+	s := newSite(t, nodeManifest("a", "app: video")+blocksByApp)
+	a := s.claimant(t, "a", alwaysFresh...)
+	pod := cnitest.NewPod(t, "p")
+	a.add(t, pod)
+	must(t, pod.NetNS.Destroy())
+
+	s.Kubectl.Run(t, "label", "--overwrite", "node", "a", "app=batch")
+	s.failBlockRequest("delete", 1, controlplane.AfterEffect(controlplane.Refuse(http.StatusGatewayTimeout)))
+	s.wantBlocks(t, "a", a.add(t, cnitest.NewPod(t, "p")).Masked())
+}
+
+func TestBlocksAfterANodeIsDeletedAndComesBack(t *testing.T) {
+	s := newSite(t, nodeManifest("a", "")+nodeManifest("b", "")+blocksOfOne)
+	a := s.claimant(t, "a", alwaysFresh...)
+	inherited, collected, lost, empty := a.blockOf(t, "p0"), a.blockOf(t, "p1"), a.blockOf(t, "p2"), a.blockOf(t, "p3")
+	must(t, a.Del(cnitest.Pod{ID: "p3"}))
+
+	s.Kubectl.Run(t, "delete", "node", "a")
+	wantRefusal(t, a.Plugin, "p4", types.ErrTryAgainLater, "no such Node")
+	// The garbage collector has got half way, and another node has moved in.
+	for _, b := range s.blocks(t) {
+		if b.CIDR == collected || b.CIDR == lost {
+			must(t, s.admin.DeleteBlock(t.Context(), b))
+		}
+	}
+	s.claimFor(t, "b", "tiny", lost)
+
+	s.Kubectl.Apply(t, nodeManifest("a", ""))
+	if got := a.blockOf(t, "p4"); got != empty {
+		t.Fatalf("the new pod is in %s, want the only free block, %s", got, empty)
+	}
+	s.wantBlocks(t, "a", inherited, collected, empty)
+	for _, b := range s.blocks(t) {
+		if b.NodeUID != s.node(t, b.Node).UID {
+			t.Errorf("%s still belongs to the deleted Node", b.CIDR)
+		}
+	}
+	if !slices.ContainsFunc(a.entries(t), func(e blocks.Entry) bool {
+		return e.CIDR == lost && e.Phase == blocks.Conflict && e.Rival.Node == "b"
+	}) {
+		t.Errorf("no conflict with node b over %s is on record: %+v", lost, a.entries(t))
+	}
+
+	must(t, a.Del(cnitest.Pod{ID: "p2"}))
+	wantRefusal(t, a.Plugin, "p5", ipam.CodeExhausted)
+	s.wantBlocks(t, "b", lost)
+	if got := a.entries(t); len(got) != 3 {
+		t.Errorf("the conflict outlasts its pod: %+v", got)
+	}
+}
+
+func TestBlocksGoWithTheirNode(t *testing.T) {
+	cp := controlplane.Start(t)
+	cp.Kubectl.ApplySource(t, "conf/crds")
+	cp.Kubectl.ApplySource(t, "conf/rbac")
+	cp.StartControllers(t)
+	cp.Kubectl.Apply(t, nodeManifest("a", "")+blocksOfFive)
+	_, err := newPlugin(t, cp.KubeletKubeconfig(t, "a"), t.TempDir(), alwaysFresh...).Add(cnitest.Pod{ID: "p"})
+	must(t, err)
+	block := cp.Kubectl.Run(t, "get", "ipblocks", "-o", "name")
+
+	cp.Kubectl.Run(t, "delete", "node", "a")
+	cp.Kubectl.Run(t, "wait", "--for=delete", "--timeout=2m", block)
+}
+
+func TestBlocksAreFoundAgainWhenTheRecordIsLost(t *testing.T) {
+	s := newSite(t, nodeManifest("a", "")+blocksOfFive)
+	a := s.claimant(t, "a", alwaysFresh...)
+	first := a.add(t, cnitest.Pod{ID: "p0"})
+
+	must(t, os.Truncate(source.BlocksPath(a.dataDir), 10))
+	wantAdd(t, a.Plugin, "p1", netip.PrefixFrom(first.Addr().Next(), first.Bits()).String())
+	s.wantSettled(t, a)
+}
+
+func TestBlocksThatWereTakenAwayGiveNoMoreAddresses(t *testing.T) {
+	s := newSite(t, nodeManifest("a", "")+nodeManifest("b", "")+blocksOfFive)
+	a := s.claimant(t, "a", alwaysFresh...)
+	first := a.blockOf(t, "p0")
+
+	must(t, s.admin.DeleteBlock(t.Context(), s.blocks(t)[0]))
+	s.claimFor(t, "b", "small", first)
+	s.wantBlocks(t, "a", a.blockOf(t, "p1"))
+}
+
+func TestBlocksOfAnotherNameAreLeftToIt(t *testing.T) {
+	s := newSite(t, nodeManifest("a", "")+nodeManifest("clone", "")+blocksOfFive)
+	a := s.claimant(t, "a", alwaysFresh...)
+	first := a.blockOf(t, "p")
+	must(t, a.Del(cnitest.Pod{ID: "p"}))
+
+	clone := s.claimant(t, "clone", alwaysFresh...)
+	must(t, os.CopyFS(clone.dataDir, os.DirFS(a.dataDir)))
+	s.wantBlocks(t, "clone", clone.blockOf(t, "p"))
+	s.wantBlocks(t, "a", first)
+	s.wantSettled(t, a, clone)
+}
