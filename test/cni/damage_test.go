@@ -15,6 +15,7 @@ import (
 
 	"github.com/containernetworking/cni/pkg/types"
 
+	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
 	"github.com/ippool-ipam/ippool-ipam/internal/nstest"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/cnitest"
 )
@@ -175,10 +176,35 @@ func TestDamagedStoreIsSetAsideByWhicheverVerbWritesFirst(t *testing.T) {
 	}
 }
 
+func TestDamagedBlocksRecordMakesNoBlockUsable(t *testing.T) {
+	for name, change := range harms {
+		t.Run(name, func(t *testing.T) {
+			n := newNode(t)
+			must(t, unpack("testdata/state-v1.tar.gz", n.dataDir))
+			harm(t, n.stateFiles(t, "_node/blocks")[0], change)
+			if state, err := blocks.ReadState(n.dataDir); err != nil || len(state.Entries) > 0 {
+				t.Errorf("read %v (%v), want an empty record", state, err)
+			}
+			must(t, n.plugin(t).Del(cnitest.Pod{ID: "web"}))
+		})
+	}
+}
+
 func TestDeletedNodeDirectoryIsRebuilt(t *testing.T) {
 	n := newBusyNode(t)
 	must(t, os.RemoveAll(filepath.Dir(n.storePath())))
 	n.wantWhole(t)
+}
+
+func TestLeaseReboundAfterARebootSurvivesTheLossOfTheStore(t *testing.T) {
+	n := newNode(t)
+	plugin := n.plugin(t, oneAddress)
+	n.writeNetworkFile(t, "10.1.0.2", "restarted\r\neth0")
+	n.backdate(t, "10.1.0.2")
+	wantAdd(t, plugin, cnitest.Pod{ID: "restarted"}, onlyAddress)
+
+	harm(t, n.storePath(), harms["zero-filled"])
+	takeAll(t, plugin, "new", 0)
 }
 
 // leaseRecords returns the content of the store and of the networks' files.
