@@ -3,6 +3,7 @@
 package conflist
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ type Network struct {
 	// Plugin is the configuration that the runtime would pass to the main plugin.
 	Plugin []byte
 	Config *netconf.Config
+	// Main is what matters here of the main plugin's own keys.
+	Main Main
 }
 
 // Files returns the configuration files in dir in the order in which a runtime
@@ -45,21 +48,63 @@ func Files(dir string) ([]string, error) {
 
 // Find returns the first network in dir that uses this plugin.
 func Find(dir string) (Network, error) {
-	paths, err := Files(dir)
+	found, err := FindAll(dir)
 	if err != nil {
 		return Network{}, err
 	}
-	var unreadable []error
-	for _, path := range paths {
-		network, err := Load(path)
-		if err == nil || network.Plugin != nil {
-			return network, err
-		}
-		if !errors.Is(err, ErrOtherIPAM) {
-			unreadable = append(unreadable, err)
+	return found[0].Network, found[0].Err
+}
+
+// Found is a network that uses this plugin. If Err is set, its ipam object is
+// at fault and it has no Config.
+type Found struct {
+	Network
+	Err error
+}
+
+// FindAll returns the networks that use this plugin, of which there is at
+// least one, in a directory or a single file.
+func FindAll(path string) ([]Found, error) {
+	paths := []string{path}
+	if info, err := os.Stat(path); err != nil {
+		return nil, err
+	} else if info.IsDir() {
+		if paths, err = Files(path); err != nil {
+			return nil, err
 		}
 	}
-	return Network{}, errors.Join(append([]error{fmt.Errorf("%q: %w", dir, ErrOtherIPAM)}, unreadable...)...)
+	var found []Found
+	faults := []error{fmt.Errorf("%q: %w", path, ErrOtherIPAM)}
+	for _, file := range paths {
+		switch network, err := Load(file); {
+		case network.Plugin != nil:
+			found = append(found, Found{network, err})
+		case errors.Is(err, ErrOtherIPAM):
+		case file == path:
+			return nil, err
+		default:
+			faults = append(faults, err)
+		}
+	}
+	if len(found) == 0 {
+		return nil, errors.Join(faults...)
+	}
+	return found, nil
+}
+
+// Is tells a CNI configuration, even a malformed one, from a manifest.
+func Is(path string, data []byte) bool {
+	var keys struct {
+		Kind       json.RawMessage `json:"kind"`
+		CNIVersion json.RawMessage `json:"cniVersion"`
+		Plugins    json.RawMessage `json:"plugins"`
+		IPAM       json.RawMessage `json:"ipam"`
+	}
+	if json.Unmarshal(data, &keys) == nil {
+		return keys.Kind == nil && (keys.CNIVersion != nil || keys.Plugins != nil || keys.IPAM != nil)
+	}
+	// kubeadm's files are often named .conf too.
+	return filepath.Ext(path) == ".conflist" || bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) && bytes.Contains(data, []byte(`"cniVersion"`))
 }
 
 // Load reads a conf or conflist file. If only the ipam object is at fault, the
@@ -82,6 +127,10 @@ func Parse(path string, data []byte) (Network, error) {
 	if err != nil {
 		return network, fmt.Errorf("%q: %w", path, err)
 	}
+	network.Main = mainOf(network.Plugin)
+	if network.Main.SubnetFile != "" {
+		network.Config.GatewayBridge = network.Main.delegateBridge
+	}
 	return network, nil
 }
 
@@ -90,6 +139,9 @@ func extract(data []byte) ([]byte, error) {
 	type object = map[string]json.RawMessage
 	var top object
 	if err := json.Unmarshal(data, &top); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			return nil, fmt.Errorf("line %d: not JSON: %w", 1+bytes.Count(data[:syntax.Offset], []byte("\n")), err)
+		}
 		return nil, fmt.Errorf("not a JSON object: %w", err)
 	}
 	plugins := []object{top}

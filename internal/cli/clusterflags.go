@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/inspect"
+	"github.com/ippool-ipam/ippool-ipam/internal/kube"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
+	"github.com/ippool-ipam/ippool-ipam/internal/survey"
+)
+
+// completionTimeout is as long as anyone waits after pressing Tab.
+const completionTimeout = 3 * time.Second
+
+// clusterFlags say which cluster, network and files a command is about.
+type clusterFlags struct {
+	kube    kubeFlags
+	conf    confFlag
+	files   []string
+	live    bool
+	cce     kube.CCE
+	timeout time.Duration
+}
+
+func (c *clusterFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	c.kube.register(flags)
+	c.conf.register(cmd)
+	flags.StringArrayVarP(&c.files, "filename", "f", nil, "`file` or directory to read, or - for standard input; may be repeated")
+	flags.BoolVar(&c.live, "live", false, "read kubectl's cluster, even with -f or --conf (implied by --kubeconfig and --context)")
+	flags.StringVar(&c.cce.Namespace, "cce-namespace", "", "read CCE's pools from this `namespace` (default: ipam.cceNamespace)")
+	flags.IntVar(&c.cce.NodeMaskSize, "cce-node-mask-size", 0, "prefix `length` of blocks of CCE's subnets (default: ipam.cceNodeMaskSize)")
+	flags.DurationVar(&c.timeout, "request-timeout", time.Minute, "how long to wait for the cluster in all; 0 for ever")
+	complete(cmd, "context", c.kube.completeContext)
+}
+
+func (c *clusterFlags) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if c.timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, c.timeout)
+}
+
+// wantsKubectl reports whether the command line asks for kubectl's cluster.
+func (c *clusterFlags) wantsKubectl() bool { return c.live || c.kube != kubeFlags{} }
+
+// givenSites returns the networks of --conf, and none by default.
+func (c *clusterFlags) givenSites() ([]inspect.Site, error) {
+	if c.conf.given == "" {
+		return nil, nil
+	}
+	return c.conf.sites()
+}
+
+// ownSites returns the networks whose own source is the cluster to read, or
+// none if that is kubectl's. With no flag to settle it, a command about this
+// node tries the node's networks first, and any other tries kubectl's cluster.
+func (c *clusterFlags) ownSites(aboutThisNode bool) ([]inspect.Site, error) {
+	if c.wantsKubectl() {
+		return nil, nil
+	}
+	sites, err := c.conf.sites()
+	if c.conf.given != "" || aboutThisNode && err == nil {
+		return sites, err
+	}
+	if _, kubeErr := c.kube.restConfig(); !errors.Is(kubeErr, errNoCluster) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, errors.Join(errNoCluster, err)
+	}
+	return sites, nil
+}
+
+// kubectlCluster takes what the flags leave open from conf, which may be nil.
+func (c *clusterFlags) kubectlCluster(conf *netconf.Config) (survey.Cluster, error) {
+	config, err := c.kube.restConfig()
+	if err != nil {
+		return survey.Cluster{}, err
+	}
+	client, err := kube.NewClient(config)
+	return survey.Cluster{Client: client, CCE: c.cceOf(conf)}, err
+}
+
+func (c *clusterFlags) cceOf(conf *netconf.Config) kube.CCE {
+	conf = cmp.Or(conf, &netconf.Config{})
+	return kube.CCE{Namespace: cmp.Or(c.cce.Namespace, conf.CCENamespace), NodeMaskSize: cmp.Or(c.cce.NodeMaskSize, conf.CCENodeMaskSize)}
+}
+
+// override applies the CCE flags to a network, which may be nil.
+func (c *clusterFlags) override(conf *netconf.Config) {
+	if cce := c.cceOf(conf); conf != nil {
+		conf.CCENamespace, conf.CCENodeMaskSize = cce.Namespace, cce.NodeMaskSize
+	}
+}
+
+func (c *clusterFlags) completeNode(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+	live, err := c.kubectlCluster(nil)
+	if err != nil || len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+	defer cancel()
+	nodes, _ := live.Client.Nodes(ctx) // A shell has no place for an error.
+	for _, node := range nodes {
+		names = append(names, node.Name)
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}

@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/conflist"
+	"github.com/ippool-ipam/ippool-ipam/internal/explain"
+	"github.com/ippool-ipam/ippool-ipam/internal/manifest"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
+	"github.com/ippool-ipam/ippool-ipam/internal/survey"
+	"github.com/ippool-ipam/ippool-ipam/internal/terminal"
+)
+
+type explainFlags struct {
+	clusterFlags
+	output   outputFlag
+	question explain.Question
+	labels   []string
+	selector string
+}
+
+func newExplain() *cobra.Command {
+	var f explainFlags
+	cmd := &cobra.Command{
+		Use:   "explain [NODE]",
+		Short: "Show which pools serve a node and why, or what a change would do",
+		Long: `Show which pools match a node, which win and why, and which addresses they give.
+
+With --label, or -f and files of pools, nothing is changed: it lists the nodes
+whose new pods would fare differently. Files that hold Nodes are a cluster of
+their own, unless --live is given. How full the ranges are is for status to say.`,
+		Example: `  # This node, run on it
+  ippoolctl explain
+
+  # A node of kubectl's cluster, for pods in a namespace
+  ippoolctl explain worker-1 -n video
+
+  # What would this pool do to the cluster, under the nodes' conflist?
+  ippoolctl explain -f new-pool.yaml --live --conf 10-pods.conflist
+
+  # What if the GPU nodes got a label?
+  ippoolctl explain -l gpu=true --label app=video`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: f.completeNode,
+		RunE:              f.run,
+	}
+	f.register(cmd)
+	f.output.register(cmd)
+	flags := cmd.Flags()
+	flags.StringVarP(&f.question.Pod.Namespace, "namespace", "n", "", "explain for pods in this `namespace` (default: one that no pool names)")
+	flags.StringVar(&f.question.Pod.Network, "network", "", "explain for the CNI network of this `name` (default: that of --conf)")
+	flags.StringSliceVar(&f.labels, "label", nil, "imagine a label set (`KEY=VALUE`) or removed (KEY-) on NODE, or else on all nodes; may be repeated")
+	flags.StringVarP(&f.selector, "selector", "l", "", "apply --label only to the nodes that this `selector` matches")
+	return cmd
+}
+
+func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
+	ctx, cancel := f.bound(cmd.Context())
+	defer cancel()
+	if err := f.parse(args); err != nil {
+		return err
+	}
+	if err := f.read(ctx, cmd.InOrStdin()); err != nil {
+		return err
+	}
+	report, err := f.question.Answer()
+	if errors.As(err, new(*explain.AmbiguousError)) {
+		return usageError{err}
+	}
+	if err != nil {
+		return err
+	}
+	if err := f.output.print(cmd, report, func(p *terminal.Printer) { printExplanation(p, report) }); err != nil {
+		return err
+	}
+	return verdict(report.Findings, false)
+}
+
+func (f *explainFlags) parse(args []string) (err error) {
+	q := &f.question
+	if len(args) > 0 {
+		q.Node = args[0]
+	}
+	for _, text := range f.labels {
+		edit, err := explain.ParseLabelEdit(text)
+		if err != nil {
+			return usagef("--label: %w", err)
+		}
+		q.Labels = append(q.Labels, edit)
+	}
+	if f.selector != "" && (q.Node != "" || len(q.Labels) == 0) {
+		return usagef("--selector picks the nodes for --label, in place of NODE")
+	}
+	if q.Selector, err = labels.Parse(f.selector); err != nil {
+		return usagef("--selector: %w", err)
+	}
+	return nil
+}
+
+// read gives the question its network, its cluster and the objects to apply.
+func (f *explainFlags) read(ctx context.Context, stdin io.Reader) error {
+	q := &f.question
+	files, err := survey.ReadFiles(f.files, stdin)
+	if err != nil {
+		return err
+	}
+	if q.Conf, err = f.givenConf(files); err != nil {
+		return err
+	}
+	if err := f.apply(files, q.Conf); err != nil {
+		return err
+	}
+	if q.Applied != nil && len(q.Applied.Nodes) > 0 && !f.wantsKubectl() {
+		q.Objects, q.Applied = *q.Applied, nil
+		return nil
+	}
+
+	sites, err := f.ownSites(q.Node == "" && !q.IsWhatIf())
+	if err != nil {
+		return err
+	}
+	if len(sites) == 0 {
+		live, err := f.kubectlCluster(q.Conf)
+		if err != nil {
+			return err
+		}
+		return q.ReadCluster(ctx, live)
+	}
+	site := siteOf(sites, q.Pod.Network)
+	if site.Err != nil {
+		return site.Err
+	}
+	f.override(site.Config)
+	// Only now is it known what the network makes of CCE's pools.
+	if err := f.apply(files, site.Config); err != nil {
+		return err
+	}
+	return q.ReadSite(ctx, site)
+}
+
+func (f *explainFlags) apply(files survey.Files, conf *netconf.Config) error {
+	if len(f.files) == 0 {
+		return nil
+	}
+	objects, err := manifest.Parse(files.Manifests, manifest.Options{CCENodeMaskSize: f.cceOf(conf).NodeMaskSize})
+	if err == nil && len(objects.Nodes)+len(objects.Pools)+len(objects.Blocks) == 0 {
+		return fmt.Errorf("there is no Node, pool or block in %s", strings.Join(f.files, ", "))
+	}
+	f.question.Applied = &objects
+	return err
+}
+
+// givenConf returns the network of --conf, or else the first among the files, or nil.
+func (f *explainFlags) givenConf(files survey.Files) (*netconf.Config, error) {
+	sites, err := f.givenSites()
+	if err != nil {
+		return nil, err
+	}
+	if len(sites) > 0 {
+		site := siteOf(sites, f.question.Pod.Network)
+		return site.Config, site.Err
+	}
+	for _, file := range files.Networks {
+		if network, err := conflist.Parse(file.Path, file.Data); !errors.Is(err, conflist.ErrOtherIPAM) {
+			return network.Config, err
+		}
+	}
+	return nil, nil
+}

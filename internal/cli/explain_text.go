@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/explain"
+	"github.com/ippool-ipam/ippool-ipam/internal/finding"
+	"github.com/ippool-ipam/ippool-ipam/internal/forecast"
+	"github.com/ippool-ipam/ippool-ipam/internal/terminal"
+	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
+)
+
+var (
+	verdictStyles = map[selector.Outcome]terminal.Style{selector.Wins: terminal.Green, selector.Fallback: terminal.Cyan, selector.Broken: terminal.Red}
+	effectStyles  = map[explain.Effect]terminal.Style{explain.NoAddress: terminal.Red, explain.LosesFamily: terminal.Red, explain.Gains: terminal.Green}
+)
+
+func printExplanation(p *terminal.Printer, report explain.Report) {
+	if report.Node != nil {
+		printNode(p, *report.Node)
+	}
+	if report.Node != nil && report.WhatIf != nil {
+		p.Line()
+	}
+	if report.WhatIf != nil {
+		printWhatIf(p, *report.WhatIf)
+	}
+	if len(report.Findings) > 0 {
+		p.Line()
+		printFindings(p, report.Findings)
+	}
+}
+
+func printNode(p *terminal.Printer, n explain.Node) {
+	if n.Name == "" {
+		p.Line(terminal.Bold.Of("Network %s", n.Network), terminal.Plain.Of(" has only ranges"))
+	} else {
+		p.Line(terminal.Bold.Of("Node %s", n.Name), terminal.Plain.Of(", podCIDR %s", cmp.Or(joined(n.PodCIDRs), "none")))
+		p.Line()
+		printPools(p, n.Pools)
+	}
+	for _, tier := range n.Tiers {
+		p.Line()
+		printTier(p, tier)
+	}
+	p.Line()
+	for _, b := range n.Blocks {
+		p.Linef("The node holds block %s of pool %s.", b.CIDR, b.Pool)
+	}
+	printResult(p, forecast.Audience(selector.Pod{Namespace: n.Namespace, Network: n.Network}, ""), n.Result)
+	for _, other := range n.Others {
+		printResult(p, forecast.Audience(selector.Pod{Namespace: other.Namespace, Network: other.Network}, n.Network), other.Result)
+	}
+}
+
+func printPools(p *terminal.Printer, pools []explain.Pool) {
+	var rows []terminal.Row
+	for _, pool := range pools {
+		rows = append(rows, terminal.Row{
+			Cells: []string{pool.Name, fmt.Sprint(pool.Priority), pool.Selector},
+			Tail:  []terminal.Span{verdictStyles[pool.Verdict].Of("%s", pool.Reason)},
+		})
+	}
+	p.Table([]string{"POOL", "PRIORITY", "SELECTOR", "VERDICT"}, rows)
+	for _, pool := range pools {
+		if len(pool.Notes) > 0 && pool.Verdict != selector.SelectorMismatch {
+			p.Line()
+			p.Linef("Pool %s:", pool.Name)
+			for _, note := range pool.Notes {
+				p.Linef("  %s", note)
+			}
+		}
+	}
+}
+
+func printTier(p *terminal.Printer, t explain.Tier) {
+	if len(t.Pools) > 0 {
+		p.Line(terminal.Bold.Of("Priority %d: %s", t.Priority, strings.Join(t.Pools, ", ")))
+	}
+	of := func(pool string) string {
+		if len(t.Pools) > 1 {
+			return " of " + pool
+		}
+		return ""
+	}
+	for _, r := range t.Ranges {
+		band := ""
+		if len(r.Band) > 0 {
+			band = ", static band " + joined(r.Band)
+		}
+		p.Linef("  usable   %s%s: %d via %s, dynamic %s%s", r.Subnet, of(r.Pool), r.Size, r.Gateway, cmp.Or(joined(r.Dynamic), "none"), band)
+	}
+	for _, c := range t.Claimable {
+		p.Linef("  claims   %s%s: /%d blocks, %d free", c.Subnet, of(c.Pool), c.NodeMaskSize, c.FreeBlocks)
+	}
+	for _, d := range t.Dropped {
+		p.Line(terminal.Yellow.Of("  dropped  "), terminal.Plain.Of("%s%s %s", d.Subnet, of(d.Pool), d.Reason))
+	}
+	for _, r := range t.Routes {
+		via := ""
+		if r.GW.IsValid() {
+			via = " via " + r.GW.String()
+		}
+		p.Linef("  route    %s%s%s", r.Dst, via, of(r.Pool))
+	}
+}
+
+func printResult(p *terminal.Printer, audience string, r explain.Result) {
+	pods := strings.TrimSpace("New pods " + audience)
+	switch {
+	case r.Code != 0:
+		p.Line(terminal.Red.Of("%s get no address (code %d).", pods, r.Code))
+	case len(r.Pools) == 0:
+		p.Line(terminal.Green.Of("%s get %s.", pods, strings.Join(r.Families, " and ")))
+	default:
+		p.Line(terminal.Green.Of("%s get %s from %s.", pods, strings.Join(r.Families, " and "), poolOrder(r)))
+	}
+}
+
+func poolOrder(r explain.Result) string {
+	if len(r.Fallback) == 0 {
+		return joined(r.Pools)
+	}
+	return joined(r.Pools) + ", then " + joined(r.Fallback)
+}
+
+func printWhatIf(p *terminal.Printer, w explain.WhatIf) {
+	p.Line(terminal.Bold.Of("%d of %s would change.", w.Changed, finding.Count(w.Compared, "node")), terminal.Plain.Of(" Running pods keep their addresses."))
+	if len(w.Changes) == 0 {
+		return
+	}
+	var rows []terminal.Row
+	for _, c := range w.Changes {
+		rows = append(rows, terminal.Row{
+			Cells: []string{c.Node, c.Namespace, c.Network, summary(c.Before), summary(c.After)},
+			Tail:  []terminal.Span{effectStyles[c.Effect].Of("%s", c.Effect)},
+		})
+	}
+	p.Line()
+	p.Table([]string{"NODE", "NAMESPACE", "NETWORK", "BEFORE", "AFTER", "EFFECT"}, rows)
+}
+
+// summary has enough of a result to tell it from most others.
+func summary(r explain.Result) string {
+	if r.Code != 0 {
+		return fmt.Sprintf("code %d", r.Code)
+	}
+	if len(r.Pools) == 0 {
+		return ""
+	}
+	var parts []string
+	for _, span := range r.Usable {
+		parts = append(parts, span.String())
+	}
+	for _, subnet := range r.Claimable {
+		parts = append(parts, "blocks of "+subnet.String())
+	}
+	if most := 2; len(parts) > most {
+		parts = append(parts[:most], "...")
+	}
+	return fmt.Sprintf("%s (%s)", poolOrder(r), strings.Join(parts, ", "))
+}

@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/inspect"
+	"github.com/ippool-ipam/ippool-ipam/internal/terminal"
+	"github.com/ippool-ipam/ippool-ipam/pkg/podsubnet"
+)
+
+// shortID is as much of a container's ID as crictl shows.
+const shortID = 13
+
+type leasesFlags struct {
+	conf    confFlag
+	output  outputFlag
+	filter  inspect.Filter
+	address string
+}
+
+func newLeases() *cobra.Command {
+	var f leasesFlags
+	cmd := &cobra.Command{
+		Use:   "leases",
+		Short: "List who holds which address on this node",
+		Long: `List this node's leases that meet all the filters given. It changes nothing.
+
+A lease is dead if its network namespace is gone or the node has rebooted, and
+otherwise live. It is also retired if its pool or range no longer serves new pods.`,
+		Example: `  # Who has this address?
+  ippoolctl leases --address 10.244.1.23
+
+  # Which pods must be deleted before an old pool is empty?
+  ippoolctl leases --retired --pool video`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              f.run,
+	}
+	f.conf.register(cmd)
+	f.output.register(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.filter.Pod, "pod", "", "only the pod of this `name` or namespace/name")
+	flags.StringVarP(&f.filter.Namespace, "namespace", "n", "", "only pods in this `namespace`")
+	flags.StringVar(&f.filter.Pool, "pool", "", "only addresses from the pool of this `name`")
+	flags.StringVar(&f.filter.Network, "network", "", "only the CNI network of this `name`")
+	flags.StringVar(&f.address, "address", "", "only this `address`, or those in this CIDR")
+	flags.BoolVar(&f.filter.Dead, "dead", false, "only dead leases")
+	flags.BoolVar(&f.filter.Retired, "retired", false, "only leases whose pool or range no longer serves new pods")
+	return cmd
+}
+
+func (f *leasesFlags) run(cmd *cobra.Command, _ []string) (err error) {
+	if cmd.Flags().Changed("address") {
+		if f.filter.Within, err = parseAddressOrCIDR(f.address); err != nil {
+			return usagef("--address: %w", err)
+		}
+	}
+	sites, err := f.conf.sites()
+	if err != nil {
+		return err
+	}
+	report, err := inspect.ListLeases(cmd.Context(), sites, f.filter)
+	if err != nil {
+		return err
+	}
+	return f.output.print(cmd, report, func(p *terminal.Printer) {
+		// Standard output has only the table, for grep and wc.
+		aside := terminal.NewPrinter(cmd.ErrOrStderr())
+		printFindings(aside, report.Findings)
+		if len(report.Leases) == 0 {
+			aside.Linef("No leases found.")
+		}
+		_ = aside.Flush() // The table is what was asked for.
+		printLeases(p, report.Leases)
+	})
+}
+
+func parseAddressOrCIDR(text string) (netip.Prefix, error) {
+	if strings.Contains(text, "/") {
+		return podsubnet.ParseCIDR(text)
+	}
+	ip, err := parseAddress(text)
+	return netip.PrefixFrom(ip, ip.BitLen()), err
+}
+
+// parseAddress refuses a prefix length: "release 10.0.0.8/24" could mean more.
+func parseAddress(text string) (netip.Addr, error) {
+	ip, err := netip.ParseAddr(strings.TrimSpace(text))
+	if err != nil || ip.Zone() != "" {
+		return netip.Addr{}, fmt.Errorf("%q is not an address; write one such as 10.244.1.23, with no prefix length or leading zeros", text)
+	}
+	return ip.Unmap(), nil
+}
+
+func printLeases(p *terminal.Printer, leases []inspect.Lease) {
+	if len(leases) == 0 {
+		return
+	}
+	var rows []terminal.Row
+	for _, l := range leases {
+		var ips, pools []string
+		for _, a := range l.Addresses {
+			ips, pools = append(ips, a.IP.String()), append(pools, a.Pool)
+		}
+		state := terminal.Plain.Of("%s", l.State)
+		if l.Retired {
+			state = terminal.Yellow.Of("%s,retired", l.State)
+		}
+		if l.State == inspect.Dead {
+			state.Style = terminal.Red
+		}
+		container := l.ContainerID[:min(len(l.ContainerID), shortID)]
+		rows = append(rows, terminal.Row{
+			Cells: []string{joined(ips), joined(slices.Compact(pools)), l.Pod.Namespace, l.Pod.Name, l.Network, container, l.IfName, age(l.AgeSeconds)},
+			Tail:  []terminal.Span{state},
+		})
+	}
+	p.Table([]string{"ADDRESS", "POOL", "NAMESPACE", "POD", "NETWORK", "CONTAINER", "INTERFACE", "AGE", "STATE"}, rows)
+}

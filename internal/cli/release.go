@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/inspect"
+	"github.com/ippool-ipam/ippool-ipam/internal/mend"
+	"github.com/ippool-ipam/ippool-ipam/internal/terminal"
+)
+
+type releaseFlags struct {
+	conf    confFlag
+	output  outputFlag
+	request mend.Release
+}
+
+func newRelease() *cobra.Command {
+	var f releaseFlags
+	cmd := &cobra.Command{
+		Use:   "release ADDRESS",
+		Short: "Free the lease that holds an address",
+		Long: `Free the lease that holds an address, with its address of the other family.
+
+A lease that is not proven dead needs --force. If its pod is in fact running, a
+second pod may then get the same address: check with crictl first.`,
+		Example: `  ippoolctl release 10.244.1.23
+
+  # A lease that host-local leaked, unless a new pod has the address by now
+  ippoolctl release 10.244.1.23 --force --container 3f9a1c0b72de4`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: f.completeAddress,
+		RunE:              f.run,
+	}
+	f.conf.register(cmd)
+	f.output.register(cmd)
+	flags := cmd.Flags()
+	flags.BoolVar(&f.request.Force, "force", false, "free the lease even if it is not proven dead")
+	flags.BoolVar(&f.request.DryRun, "dry-run", false, "say what would be freed, and change nothing")
+	flags.StringVar(&f.request.Container, "container", "", "only if the holder's container `ID` starts with this")
+	flags.StringVar(&f.request.Network, "network", "", "only if the holder is on the CNI network of this `name`")
+	return cmd
+}
+
+func (f *releaseFlags) run(cmd *cobra.Command, args []string) (err error) {
+	if f.request.IP, err = parseAddress(args[0]); err != nil {
+		return usageError{err}
+	}
+	if cmd.Flags().Changed("container") && f.request.Container == "" {
+		return usagef("--container is empty, and would match any holder")
+	}
+	sites, err := f.conf.sites()
+	if err != nil {
+		return err
+	}
+	report, err := f.request.Do(cmd.Context(), sites)
+	if err != nil {
+		return err
+	}
+	return f.output.print(cmd, report, func(p *terminal.Printer) { printFreed(p, report) })
+}
+
+func (f *releaseFlags) completeAddress(cmd *cobra.Command, args []string, _ string) (offers []string, _ cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	sites, _ := f.conf.sites() // A shell has no place for an error.
+	for _, ip := range inspect.HeldAddresses(cmd.Context(), sites) {
+		offers = append(offers, ip.String())
+	}
+	return offers, cobra.ShellCompDirectiveNoFileComp
+}

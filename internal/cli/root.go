@@ -1,0 +1,124 @@
+// Package cli is ippoolctl's commands: flags in, tables or JSON out. The work
+// itself is done by the packages that the plugin uses.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/terminal"
+	"github.com/ippool-ipam/ippool-ipam/internal/version"
+)
+
+const program = "ippoolctl"
+
+// The exit statuses.
+const (
+	exitFine     = 0
+	exitFindings = 1 // or the command could not do its work
+	exitUsage    = 2
+)
+
+// errFindings ends a command whose report has said all there is to say.
+var errFindings = errors.New("there are findings")
+
+// A usageError is a mistake on the command line. It makes the exit status 2.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// Main runs the command line in os.Args and returns the exit status.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second signal ends the process.
+
+	name, args := program, os.Args[1:]
+	switch filepath.Base(os.Args[0]) {
+	case "kubectl-ippool":
+		name = "kubectl ippool"
+	case "kubectl_complete-ippool": // the name by which kubectl asks a plugin for completions
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
+	}
+	root := newRoot(name)
+	root.SetArgs(args)
+	started := false
+	for _, cmd := range root.Commands() {
+		cmd.Example = strings.ReplaceAll(cmd.Example, program+" ", name+" ")
+		if run := cmd.RunE; run != nil {
+			cmd.RunE = func(cmd *cobra.Command, args []string) error {
+				started = true
+				return run(cmd, args)
+			}
+		}
+	}
+
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return exitFine
+	case errors.Is(err, errFindings):
+		return exitFindings
+	}
+	complain(name, err)
+	// Until a command starts, cobra has only been reading its command line.
+	if !started || errors.As(err, new(usageError)) {
+		fmt.Fprintf(os.Stderr, "See \"%s --help\".\n", cmd.CommandPath())
+		return exitUsage
+	}
+	return exitFindings
+}
+
+func newRoot(name string) *cobra.Command {
+	root := &cobra.Command{
+		Use:   program,
+		Short: "Explain, check and mend the addresses that ippool-ipam gives to pods",
+		Long: `Explain, check and mend the addresses that ippool-ipam gives to pods.
+
+If pods are stuck in ContainerCreating, run "` + name + ` status" on their node.
+The exit status is 0 if all is well, 1 for findings or a failure, and 2 for a
+mistake on the command line.`,
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: name},
+		Version:       version.String(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetVersionTemplate(program + " {{.Version}}\n")
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Anywhere:", []*cobra.Command{newExplain(), newValidate()}},
+		{"On a node:", []*cobra.Command{newStatus(), newLeases(), newGC(), newRelease()}},
+		{"Deployment:", []*cobra.Command{newInstall(), newUninstall(), newAgent(), newController()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	root.AddCommand(newVersion())
+	return root
+}
+
+// complain indents an error's later lines, so that none can pass for another message.
+func complain(name string, err error) {
+	p := terminal.NewPrinter(os.Stderr)
+	prefix := name + ": "
+	for line := range strings.Lines(err.Error()) {
+		if line = strings.TrimSpace(line); line != "" {
+			p.Linef("%s%s", prefix, line)
+			prefix = "  "
+		}
+	}
+	_ = p.Flush() // There is nowhere left to report it.
+}

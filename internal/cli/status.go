@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/finding"
+	"github.com/ippool-ipam/ippool-ipam/internal/forecast"
+	"github.com/ippool-ipam/ippool-ipam/internal/inspect"
+	"github.com/ippool-ipam/ippool-ipam/internal/terminal"
+	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
+)
+
+const failuresShown = 5
+
+func newStatus() *cobra.Command {
+	var (
+		conf   confFlag
+		output outputFlag
+	)
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show how full this node is, and why its pods get no address",
+		Long: `Show how each pool and range of this node is used, whether the next pod will get
+an address, and if not, the cause and the mend. It changes nothing.
+
+Errors and warnings make the exit status 1; notes do not.`,
+		Example: `  # On a node whose pods are stuck in ContainerCreating
+  sudo ippoolctl status
+
+  # Free addresses, for a script
+  ippoolctl status -o json | jq '[.networks[].ranges[].usage.free] | add'`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			sites, err := conf.sites()
+			if err != nil {
+				return err
+			}
+			status := inspect.ReadStatus(cmd.Context(), conf.path(), sites)
+			if err := output.print(cmd, status, func(p *terminal.Printer) { printStatus(p, status) }); err != nil {
+				return err
+			}
+			return verdict(status.Findings, true)
+		},
+	}
+	conf.register(cmd)
+	output.register(cmd)
+	return cmd
+}
+
+// printStatus ends with the findings, which is where the eye lands.
+func printStatus(p *terminal.Printer, status inspect.Status) {
+	for _, n := range status.Networks {
+		printNetwork(p, n)
+		p.Line()
+	}
+	printFindings(p, status.Findings)
+	if verdict(status.Findings, true) == nil {
+		p.Line(terminal.Green.Of("No problems found."))
+	}
+}
+
+func printNetwork(p *terminal.Printer, n inspect.Network) {
+	on := ""
+	if n.Node != "" {
+		on = " on node " + n.Node
+	}
+	p.Line(terminal.Bold.Of("Network %s%s", n.Name, on), terminal.Plain.Of(" (%s)", n.Conf))
+	if s := n.Source; s != nil && s.Path != "" {
+		snapshot := "no snapshot yet"
+		if s.Snapshot != nil {
+			snapshot = "snapshot taken " + ago(*s.Snapshot)
+		}
+		p.Linef("Source: %s %s; %s", s.Kind, s.Path, snapshot)
+		if s.LastError != nil {
+			p.Line(terminal.Yellow.Of("Last refresh failed %s: ", ago(s.LastError.Moment)), terminal.Plain.Of("%s", s.LastError.Message))
+		}
+	}
+	for _, b := range n.Blocks {
+		p.Linef("Block: %s of pool %s, %s", b.CIDR, b.Pool, b.Phase)
+	}
+	if len(n.Ranges) > 0 {
+		p.Line()
+		printRanges(p, n)
+		printMaps(p, n.Ranges)
+	}
+	if len(n.Failures) > 0 {
+		p.Line()
+		p.Linef("Recent failures (%d, from %s):", len(n.Failures), n.LogFile)
+	}
+	for _, f := range n.Failures[:min(len(n.Failures), failuresShown)] {
+		p.Linef("  %s ago, %s for %s, code %d: %s", age(new(int64(time.Since(f.Time).Seconds()))), f.Verb, f.Subject(), f.Code, f.Message)
+	}
+}
+
+func ago(m inspect.Moment) string {
+	if m.AgeSeconds == nil {
+		return "before this boot"
+	}
+	return age(m.AgeSeconds) + " ago"
+}
+
+func printRanges(p *terminal.Printer, n inspect.Network) {
+	var rows []terminal.Row
+	for _, r := range n.Ranges {
+		subnet := ""
+		if r.Subnet.IsValid() {
+			subnet = r.Subnet.String()
+		}
+		role := strings.TrimSpace(string(r.Role) + " " + forecast.Audience(selector.Pod{Namespace: r.Namespace, Network: cmp.Or(r.Network, n.Name)}, n.Name))
+		u := r.Usage
+		row := terminal.Row{Cells: []string{r.Pool, subnet, role, fmt.Sprint(u.Used), fmt.Sprint(u.Free), fmt.Sprint(u.Cooling), fmt.Sprint(u.Dead)}, Tail: usageBar(u)}
+		if r.Role == inspect.Retired {
+			row.Tail = []terminal.Span{terminal.Faint.Of("%s left", finding.Count(u.Total, "lease"))}
+		}
+		rows = append(rows, row)
+	}
+	p.Table([]string{"POOL", "SUBNET", "ROLE", "USED", "FREE", "COOLING", "DEAD", "USAGE"}, rows)
+}

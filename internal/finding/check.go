@@ -1,0 +1,44 @@
+package finding
+
+// A Check names a kind of finding. Programs match on it, so a name never
+// changes; docs/cli.md lists them all.
+type Check string
+
+// Checks of settings and files.
+const (
+	Unreadable     Check = "unreadable"
+	Unchecked      Check = "unchecked"
+	PodSubnet      Check = "pod-subnet"
+	NodeCapacity   Check = "node-capacity"
+	ClusterConfig  Check = "cluster-config"
+	ServiceOverlap Check = "service-overlap"
+	NetworkConfig  Check = "network-config"
+	PodAnnotations Check = "pod-annotations"
+)
+
+// Checks of pools, blocks and nodes.
+const (
+	PoolSpec       Check = "pool-spec"
+	PoolUnmatched  Check = "pool-unmatched"
+	PoolNeverWins  Check = "pool-never-wins"
+	PoolUnusable   Check = "pool-unusable"
+	PodCIDRMissing Check = "podcidr-missing"
+	PodCIDROutside Check = "podcidr-outside"
+	Overlap        Check = "overlap"
+	BlockOrphaned  Check = "block-orphaned"
+	BlockShortage  Check = "block-shortage"
+	BridgeConflict Check = "bridge-conflict"
+	NoAddress      Check = "no-address"
+	FamilyLost     Check = "family-lost"
+)
+
+// Checks of a node's own state.
+const (
+	Source        Check = "source"
+	Store         Check = "store"
+	Shadowed      Check = "shadowed"
+	NearlyFull    Check = "nearly-full"
+	DeadLeases    Check = "dead-leases"
+	RetiredLeases Check = "retired-leases"
+	FailedCall    Check = "failed-call"
+)

@@ -1,0 +1,205 @@
+// Package forecast says what the next ADD would do on any node of a cluster.
+// It walks the plugin's own plan, and does no I/O.
+package forecast
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
+	"github.com/ippool-ipam/ippool-ipam/internal/plan"
+	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
+)
+
+// A Forecaster is a network in a cluster. It is not safe for concurrent use.
+type Forecaster struct {
+	conf    *netconf.Config
+	objects cluster.Objects
+	set     *selector.Set
+
+	audiences map[string][]selector.Pod  // by pool, if it names namespaces or networks
+	blocks    map[string][]cluster.Block // the extra ones, by node
+	planners  map[string]*plan.Planner   // by network
+	free      map[subnetKey]uint64
+	claimed   []netip.Prefix   // see taken
+	facts     map[string]Facts // by node
+}
+
+// Facts are what only a node itself knows. For any other node, the forecast
+// takes the blocks from the cluster, predicts the bridge and assumes room.
+type Facts struct {
+	Local plan.Local
+	// HasRoom, if set, reports whether a need's ranges have an address to give.
+	HasRoom func(plan.Need) bool
+	// Outage is why the node cannot claim a block now.
+	Outage error
+}
+
+// Assumed stands in for a configuration that is not at hand: the defaults,
+// with nothing in the way of extra blocks.
+func Assumed(network string) *netconf.Config {
+	return &netconf.Config{Base: netconf.Base{Name: network}, Kubeconfig: "(assumed)", NoPodSubnet: true}
+}
+
+// New returns the Forecaster of a network.
+func New(conf *netconf.Config, objects cluster.Objects) *Forecaster {
+	f := &Forecaster{
+		conf:      conf,
+		objects:   objects,
+		set:       selector.Compile(objects.Pools, selector.Options{RelaxSizeRules: conf.RelaxSizeRules}),
+		audiences: map[string][]selector.Pod{},
+		blocks:    map[string][]cluster.Block{},
+		planners:  map[string]*plan.Planner{},
+		free:      map[subnetKey]uint64{},
+		facts:     map[string]Facts{},
+	}
+	for _, p := range objects.Pools {
+		for _, namespace := range orElse(p.Spec.Namespaces, "") {
+			for _, network := range orElse(p.Spec.Networks, conf.Name) {
+				pod := selector.Pod{Namespace: strings.TrimSpace(namespace), Network: strings.TrimSpace(network)}
+				if pod != f.Ordinary() {
+					f.audiences[p.Name] = append(f.audiences[p.Name], pod)
+				}
+			}
+		}
+	}
+	for _, b := range objects.Blocks {
+		if !b.PodCIDR {
+			f.blocks[b.Node] = append(f.blocks[b.Node], b)
+		}
+	}
+	return f
+}
+
+func orElse(names []string, other string) []string {
+	if len(names) == 0 {
+		return []string{other}
+	}
+	return names
+}
+
+// Know replaces the guesses about a node with facts.
+func (f *Forecaster) Know(node string, facts Facts) { f.facts[node] = facts }
+
+// Ordinary returns a pod on the network, in a namespace that no pool names.
+func (f *Forecaster) Ordinary() selector.Pod { return selector.Pod{Network: f.conf.Name} }
+
+// Problems returns what is wrong with the pools.
+func (f *Forecaster) Problems() []selector.Problem { return f.set.Problems() }
+
+// Verdicts says what becomes of each pool, even on a node that is invalid.
+func (f *Forecaster) Verdicts(node cluster.Node, pod selector.Pod) []selector.Verdict {
+	parsed, _ := node.Parse() // The Outcome has the error.
+	return f.set.Select(selector.Node{Name: node.Name, Labels: node.Labels, PodCIDRs: parsed.PodCIDRs}, pod).Verdicts
+}
+
+// Audiences returns the pods that may fare differently on a node: the
+// ordinary one first, then one for each namespace and network that its pools name.
+func (f *Forecaster) Audiences(node cluster.Node) []selector.Pod {
+	pods := []selector.Pod{f.Ordinary()}
+	if len(f.audiences) == 0 || !f.conf.UsesKubernetes() {
+		return pods
+	}
+	for _, v := range f.Verdicts(node, f.Ordinary()) {
+		for _, pod := range f.audiences[v.Pool] {
+			if v.Outcome != selector.SelectorMismatch && !slices.Contains(pods, pod) {
+				pods = append(pods, pod)
+			}
+		}
+	}
+	return pods
+}
+
+// Blocks returns the extra blocks that a node may use.
+func (f *Forecaster) Blocks(node cluster.Node) []cluster.Block {
+	if facts, ok := f.facts[node.Name]; ok {
+		return facts.Local.Blocks
+	}
+	return slices.DeleteFunc(slices.Clone(f.blocks[node.Name]), func(b cluster.Block) bool { return OfEarlierNode(b, node) })
+}
+
+// OfEarlierNode reports whether a block was claimed by a Node of the same name
+// that has been deleted since.
+func OfEarlierNode(b cluster.Block, node cluster.Node) bool {
+	return b.NodeUID != "" && node.UID != "" && b.NodeUID != node.UID
+}
+
+// Outcome returns what an ADD for a pod that requests no address would do.
+func (f *Forecaster) Outcome(node cluster.Node, pod selector.Pod) Outcome {
+	o := Outcome{Node: node.Name, Pod: pod, ordinary: f.Ordinary()}
+	facts, known := f.facts[node.Name]
+	if !f.conf.UsesKubernetes() {
+		o.Plan = plan.FromRanges(f.conf)
+		o.walk(facts.HasRoom)
+		return o
+	}
+	planned, err := f.planner(pod.Network).Node(node)
+	if err != nil {
+		o.Err = err
+		return o
+	}
+	local := facts.Local
+	if !known {
+		local.Blocks = f.Blocks(node)
+		local.Bridge = func() []netip.Prefix { return f.predictBridge(planned, local.Blocks) }
+	}
+	o.Plan = planned.Plan(pod.Namespace, local)
+	if local.Refusals = f.refusals(o.Plan, facts.Outage); len(local.Refusals) > 0 {
+		o.Plan = planned.Plan(pod.Namespace, local)
+	}
+	o.walk(facts.HasRoom)
+	return o
+}
+
+// planner knows of another network only its name, and that it shares the cluster.
+func (f *Forecaster) planner(network string) *plan.Planner {
+	if f.planners[network] == nil {
+		conf := *f.conf
+		if network != conf.Name {
+			conf.Name, conf.GatewayBridge, conf.RangeSets = network, "", nil
+		}
+		f.planners[network] = plan.NewPlanner(&conf, f.objects.Pools)
+	}
+	return f.planners[network]
+}
+
+// predictBridge returns the IPv4 subnet that a node's gateway bridge took from
+// its first pod. A block of this network can only have been claimed while the
+// bridge had no other, so it goes before the podCIDR.
+func (f *Forecaster) predictBridge(node *plan.Node, blocks []cluster.Block) []netip.Prefix {
+	for _, b := range blocks {
+		if s, used := node.Uses(b); used && b.CIDR.Addr().Is4() && !f.servesOnlyOthers(b.Pool) && !slices.ContainsFunc(node.PodCIDRs, b.CIDR.Overlaps) {
+			return []netip.Prefix{plan.BlockRange(f.conf, s, b.CIDR).Subnet}
+		}
+	}
+	if i := slices.IndexFunc(node.PodCIDRs, func(p netip.Prefix) bool { return p.Addr().Is4() }); i >= 0 {
+		return node.PodCIDRs[i : i+1]
+	}
+	return nil
+}
+
+func (f *Forecaster) servesOnlyOthers(pool string) bool {
+	return slices.ContainsFunc(f.objects.Pools, func(p selector.Pool) bool {
+		return p.Name == pool && len(p.Spec.Networks) > 0 && !slices.Contains(p.Spec.Networks, f.conf.Name)
+	})
+}
+
+// refusals returns the claims in a plan that would fail.
+func (f *Forecaster) refusals(p plan.Plan, outage error) []plan.Obstacle {
+	var refusals []plan.Obstacle
+	for _, step := range p.Steps {
+		for _, need := range step.Needs {
+			for _, s := range need.Claimable {
+				if outage != nil {
+					refusals = append(refusals, plan.NewObstacle(plan.Outage, s, "gives no block while the API server cannot be read"))
+				} else if f.FreeBlocks(s) == 0 {
+					refusals = append(refusals, plan.NewObstacle(plan.Exhausted, s, fmt.Sprintf("has no free /%d block", s.NodeMaskSize)))
+				}
+			}
+		}
+	}
+	return refusals
+}

@@ -1,0 +1,102 @@
+package inspect
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
+)
+
+const (
+	// recent outlasts the kubelet's pauses between attempts to start a pod.
+	recent  = 5 * time.Minute
+	logTail = 256 << 10
+)
+
+// A Failure is a call that the plugin refused.
+type Failure struct {
+	Time        time.Time `json:"time"`
+	Verb        string    `json:"verb"`
+	Network     string    `json:"network"`
+	ContainerID string    `json:"containerID,omitempty"`
+	Pod         Pod       `json:"pod,omitzero"`
+	Code        uint      `json:"code"`
+	Message     string    `json:"message"`
+}
+
+// Subject names whom the call was for.
+func (f Failure) Subject() string {
+	switch {
+	case f.Pod.Name != "":
+		return "pod/" + f.Pod.Namespace + "/" + f.Pod.Name
+	case f.ContainerID != "":
+		return "container/" + f.ContainerID
+	}
+	return "network/" + f.Network
+}
+
+type loggedCaller struct {
+	Network      string `json:"network"`
+	ContainerID  string `json:"containerID"`
+	PodNamespace string `json:"podNamespace"`
+	PodName      string `json:"podName"`
+}
+
+type logLine struct {
+	loggedCaller
+	Lease loggedCaller `json:"lease"`
+	Time  time.Time    `json:"time"`
+	Msg   string       `json:"msg"`
+	Verb  string       `json:"verb"`
+	Code  uint         `json:"code"`
+	Error string       `json:"error"`
+}
+
+func (l logLine) failure(c loggedCaller) Failure {
+	return Failure{l.Time, l.Verb, c.Network, c.ContainerID, Pod{Namespace: c.PodNamespace, Name: c.PodName}, l.Code, l.Error}
+}
+
+// recentFailures returns the newest first. A log that cannot be read has none.
+func recentFailures(logFile string) []Failure {
+	failures := []Failure{}
+	forget := func(f Failure) {
+		failures = slices.DeleteFunc(failures, func(old Failure) bool { return old.Network == f.Network && old.Subject() == f.Subject() })
+	}
+	for text := range bytes.Lines(tail(logFile)) {
+		var line logLine
+		if json.Unmarshal(text, &line) != nil || time.Since(line.Time) > recent {
+			continue
+		}
+		switch ledger.Change(line.Msg) {
+		case "failed":
+			f := line.failure(line.loggedCaller)
+			forget(f)
+			failures = append(failures, f)
+		case ledger.Allocated, ledger.Rebound, ledger.Released:
+			forget(line.failure(line.Lease))
+		default:
+		}
+	}
+	slices.Reverse(failures)
+	return failures
+}
+
+// tail reads only a regular file: the log may be a pipe or a terminal.
+func tail(path string) []byte {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	_, _ = file.Seek(-logTail, io.SeekEnd) // A shorter file is read from its start.
+	data, _ := io.ReadAll(io.LimitReader(file, 2*logTail))
+	return data
+}

@@ -1,0 +1,110 @@
+package survey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
+	"github.com/ippool-ipam/ippool-ipam/internal/finding"
+	"github.com/ippool-ipam/ippool-ipam/internal/forecast"
+	"github.com/ippool-ipam/ippool-ipam/internal/ipam"
+	"github.com/ippool-ipam/ippool-ipam/internal/kube"
+	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
+	"github.com/ippool-ipam/ippool-ipam/internal/source"
+)
+
+// patience bounds the wait for the source when the snapshot can stand in.
+const patience = 5 * time.Second
+
+// A Node is the cluster as one network on this machine sees it.
+type Node struct {
+	// Known is false if neither the source nor a snapshot could be read. A
+	// network that has only ranges needs neither, and its Self has no name.
+	Known   bool
+	Self    cluster.Node
+	Objects cluster.Objects
+	Facts   forecast.Facts
+	// Cached is the plugin's cache, as it was found.
+	Cached   source.Record
+	Findings finding.List
+}
+
+// Here reads the network's source or, failing that, the plugin's snapshot.
+func Here(ctx context.Context, conf *netconf.Config, host *liveness.Host) Node {
+	n := Node{Known: true}
+	var snapshot source.Snapshot
+	if conf.UsesKubernetes() {
+		snapshot = n.read(ctx, conf, host)
+	}
+	var err error
+	if n.Facts.Local, err = blocks.Local(conf, snapshot); err != nil && conf.UsesKubernetes() {
+		n.Findings.Add(finding.Error, finding.Store, "network/"+conf.Name, "cannot read the node's record of its blocks: %v", err)
+	}
+	return n
+}
+
+func (n *Node) read(ctx context.Context, conf *netconf.Config, host *liveness.Host) source.Snapshot {
+	src := source.New(conf, host.Now, slog.New(slog.DiscardHandler))
+	n.Cached = src.Cached()
+	limit, serves := conf.Timeout, false
+	if cached := n.Cached.Snapshot; cached != nil && conf.Kubeconfig != "" {
+		if age, sameBoot := host.Now().Since(cached.Taken); sameBoot && age <= conf.MaxStale {
+			limit, serves = min(limit, patience), true
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+
+	snapshot, err := src.Fetch(ctx)
+	if err != nil {
+		n.Facts.Outage = err
+		n.Findings = append(n.Findings, outage(conf, err, serves))
+		if n.Known = n.Cached.Snapshot != nil && !errors.Is(err, kube.ErrNoNode); !n.Known {
+			return source.Snapshot{}
+		}
+		snapshot = *n.Cached.Snapshot
+	}
+	n.Self = snapshot.Node
+	n.Objects = cluster.Objects{Nodes: []cluster.Node{n.Self}, Pools: snapshot.Pools, Blocks: snapshot.Blocks}
+	if err == nil {
+		n.widen(ctx, conf)
+	}
+	return snapshot
+}
+
+// widen adds what a snapshot leaves out: the pools that make no difference to
+// the node, and other nodes' blocks.
+func (n *Node) widen(ctx context.Context, conf *netconf.Config) {
+	c, err := Of(conf)
+	var objects cluster.Objects
+	if err == nil {
+		objects, err = c.Around(ctx, n.Self.Name)
+	}
+	if err != nil {
+		n.Findings.Add(finding.Note, finding.Unchecked, "network/"+conf.Name, "only this node's own pools and blocks were read: %v", err)
+		return
+	}
+	n.Objects = objects
+}
+
+func outage(conf *netconf.Config, err error, snapshotServes bool) finding.Finding {
+	f := finding.Finding{Severity: finding.Error, Check: finding.Source, Subject: "network/" + conf.Name}
+	switch {
+	case conf.Manifests != "":
+	case errors.Is(err, kube.ErrNoNode):
+		err = fmt.Errorf("%w: %w", source.ErrUnavailable, err)
+	case snapshotServes:
+		f.Severity = finding.Warning
+		f.Message = fmt.Sprintf("pods are served from the last snapshot, until it is older than maxStale (%v): %v", conf.MaxStale, err)
+		return f
+	default:
+		err = fmt.Errorf("%w, and no snapshot from this boot is younger than maxStale (%v): %w", source.ErrUnavailable, conf.MaxStale, err)
+	}
+	f.Message, f.Code = err.Error(), ipam.Code(err)
+	return f
+}
