@@ -134,8 +134,20 @@ func TestBlocksBeingReturnedGiveNoAddressToARestartedPod(t *testing.T) {
 	must(t, pod.NetNS.Destroy())
 
 	s.Kubectl.Run(t, "label", "--overwrite", "node", "a", "app=batch")
-	s.failBlockRequest("delete", 1, controlplane.AfterEffect(controlplane.Refuse(http.StatusGatewayTimeout)))
-	s.wantBlocks(t, "a", a.add(t, cnitest.NewPod(t, "p")).Masked())
+	s.proxy.Inject(func(r controlplane.Request) controlplane.Fault {
+		if blockVerb(r) != "delete" {
+			return nil
+		}
+		return controlplane.AfterEffect(controlplane.Refuse(http.StatusGatewayTimeout))
+	})
+	wantRefusal(t, a.Plugin, "q", types.ErrTryAgainLater, "504")
+	s.wantBlocks(t, "a")
+
+	restarted := cnitest.NewPod(t, "p")
+	_, err := a.Add(restarted)
+	cnitest.WantError(t, err, types.ErrTryAgainLater, "504")
+	s.proxy.InjectAll(nil)
+	wantInside(t, a.add(t, restarted), "10.60.0.0/24", 28)
 }
 
 func TestBlocksAfterANodeIsDeletedAndComesBack(t *testing.T) {
