@@ -3,7 +3,6 @@ package explain
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -52,22 +51,24 @@ func (q Question) IsWhatIf() bool { return q.Applied != nil || len(q.Labels) > 0
 // Answer fails only if the node to explain is not in the cluster.
 func (q Question) Answer() (Report, error) {
 	var report Report
+	before := forecast.New(cmp.Or(q.Conf, forecast.Assumed(q.Pod.Network)), q.Objects)
 	if q.Here != nil {
 		report.Findings = slices.Clone(q.Here.Findings)
+		before.Know(q.Here.Self.Name, q.Here.Facts)
 	}
 	changed := q.change()
-	after := q.state(changed)
-	nodes, err := q.subjects(after)
+	after := before.After(changed)
+	nodes, err := q.subjects(changed.Nodes)
 	if err != nil {
 		return Report{}, err
 	}
 	if q.IsWhatIf() {
-		whatIf, found := compare(q.state(q.Objects), after, nodes)
+		whatIf, found := compare(before, after, nodes)
 		report.WhatIf, report.Findings = &whatIf, append(report.Findings, found...)
 	}
 	pod := selector.Pod{Namespace: q.Pod.Namespace, Network: cmp.Or(q.Pod.Network, after.Ordinary().Network)}
 	if q.Node != "" || !q.IsWhatIf() {
-		node, found := forNode(after.Forecaster, changed.Pools, nodes[0], pod)
+		node, found := forNode(after, changed.Pools, nodes[0], pod)
 		report.Node, report.Findings = &node, append(report.Findings, found...)
 	}
 	if q.Conf == nil && slices.ContainsFunc(nodes, func(n cluster.Node) bool { return after.Outcome(n, pod).NeedsRoutedBlock() }) {
@@ -87,38 +88,27 @@ func (q Question) change() cluster.Objects {
 	return objects
 }
 
-func (q Question) state(objects cluster.Objects) state {
-	s := state{forecast.New(cmp.Or(q.Conf, forecast.Assumed(q.Pod.Network)), objects), map[string]cluster.Node{}}
-	for _, node := range objects.Nodes {
-		s.nodes[node.Name] = node
-	}
-	if q.Here != nil {
-		s.Know(q.Here.Self.Name, q.Here.Facts)
-	}
-	return s
-}
-
 // subjects returns the nodes that the question is about, by name.
-func (q Question) subjects(s state) ([]cluster.Node, error) {
-	names := slices.Sorted(maps.Keys(s.nodes))
-	switch _, exists := s.nodes[q.Node]; {
+func (q Question) subjects(all []cluster.Node) ([]cluster.Node, error) {
+	all = slices.SortedFunc(slices.Values(all), func(a, b cluster.Node) int { return cmp.Compare(a.Name, b.Name) })
+	names := make([]string, len(all))
+	for i, node := range all {
+		names[i] = node.Name
+	}
+	switch i := slices.Index(names, q.Node); {
 	case q.Conf != nil && !q.Conf.UsesKubernetes():
 		return []cluster.Node{{}}, nil
-	case exists:
-		names = []string{q.Node}
+	case i >= 0:
+		return all[i : i+1], nil
 	case q.Node != "":
 		if nearest, ok := suggest.Nearest(q.Node, names); ok {
 			return nil, fmt.Errorf("there is no Node %q; did you mean %q?", q.Node, nearest)
 		}
 		return nil, fmt.Errorf("there is no Node %q", q.Node)
-	case len(names) != 1 && !q.IsWhatIf():
-		return nil, &AmbiguousError{len(names)}
+	case len(all) != 1 && !q.IsWhatIf():
+		return nil, &AmbiguousError{len(all)}
 	}
-	nodes := make([]cluster.Node, len(names))
-	for i, name := range names {
-		nodes[i] = s.nodes[name]
-	}
-	return nodes, nil
+	return all, nil
 }
 
 // An AmbiguousError reports a question that should have named a node.

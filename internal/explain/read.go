@@ -45,7 +45,8 @@ func (q *Question) ReadSite(ctx context.Context, site inspect.Site) error {
 	}
 	here := survey.Here(ctx, conf, site.Host)
 	here.Findings = append(here.Findings, notes...)
-	aboutSelf := here.Known && (q.Node == "" || q.Node == here.Self.Name)
+	usable := here.Known && !here.Outdated
+	aboutSelf := usable && (q.Node == "" || q.Node == here.Self.Name)
 
 	if aboutCluster && (!aboutSelf || q.Node == "") {
 		c, err := survey.Of(site.Config)
@@ -53,12 +54,15 @@ func (q *Question) ReadSite(ctx context.Context, site inspect.Site) error {
 			err = q.ReadCluster(ctx, c)
 		}
 		if err == nil || !aboutSelf {
+			if aboutSelf {
+				q.Here = &here
+			}
 			q.Conf = site.Config // without the ranges that are injected on this node alone
 			return err
 		}
 		here.Findings.Add(finding.Note, finding.Unchecked, "", "only this node was compared; pass --kubeconfig for the others: %v", err)
 	}
-	if !here.Known {
+	if !usable {
 		return errors.New(here.Findings[0].Message)
 	}
 	q.Conf, q.Here, q.Objects, q.Node = conf, &here, here.Objects, here.Self.Name

@@ -44,21 +44,15 @@ const (
 
 var worstFirst = []Effect{NoAddress, LosesFamily, Changed, Gains}
 
-// A state is a cluster before or after a change.
-type state struct {
-	*forecast.Forecaster
-	nodes map[string]cluster.Node
-}
-
 // compare returns what differs on the given nodes, which exist after.
-func compare(before, after state, nodes []cluster.Node) (WhatIf, finding.List) {
+func compare(before, after *forecast.Forecaster, nodes []cluster.Node) (WhatIf, finding.List) {
 	w := WhatIf{Compared: len(nodes), Changes: []Change{}}
 	var (
 		found  finding.List
 		demand forecast.Demand
 	)
 	for _, node := range nodes {
-		old, existed := before.nodes[node.Name]
+		old, existed := before.Node(node.Name)
 		pods := after.Audiences(node)
 		if existed {
 			pods = append(pods, slices.DeleteFunc(before.Audiences(old), func(p selector.Pod) bool { return slices.Contains(pods, p) })...)

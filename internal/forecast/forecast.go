@@ -3,6 +3,7 @@
 package forecast
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -20,6 +21,9 @@ type Forecaster struct {
 	objects cluster.Objects
 	set     *selector.Set
 
+	earlier *Forecaster // the cluster before a change, or nil
+
+	nodes     map[string]*cluster.Node
 	audiences map[string][]selector.Pod  // by pool, if it names namespaces or networks
 	blocks    map[string][]cluster.Block // the extra ones, by node
 	planners  map[string]*plan.Planner   // by network
@@ -50,11 +54,15 @@ func New(conf *netconf.Config, objects cluster.Objects) *Forecaster {
 		conf:      conf,
 		objects:   objects,
 		set:       selector.Compile(objects.Pools, selector.Options{RelaxSizeRules: conf.RelaxSizeRules}),
+		nodes:     map[string]*cluster.Node{},
 		audiences: map[string][]selector.Pod{},
 		blocks:    map[string][]cluster.Block{},
 		planners:  map[string]*plan.Planner{},
 		free:      map[subnetKey]uint64{},
 		facts:     map[string]Facts{},
+	}
+	for i, node := range objects.Nodes {
+		f.nodes[node.Name] = &objects.Nodes[i]
 	}
 	for _, p := range objects.Pools {
 		for _, namespace := range orElse(p.Spec.Namespaces, "") {
@@ -79,6 +87,27 @@ func orElse(names []string, other string) []string {
 		return []string{other}
 	}
 	return names
+}
+
+// After returns the Forecaster of the cluster once it has changed into
+// objects. Bridges stay as they are, and so does what is known of a node.
+func (f *Forecaster) After(objects cluster.Objects) *Forecaster {
+	after := New(f.conf, objects)
+	after.earlier = f
+	for node, facts := range f.facts {
+		added := slices.DeleteFunc(slices.Clone(after.blocks[node]), func(b cluster.Block) bool { return slices.Contains(f.blocks[node], b) })
+		facts.Local.Blocks = slices.Concat(facts.Local.Blocks, added)
+		after.Know(node, facts)
+	}
+	return after
+}
+
+// Node returns the node of that name.
+func (f *Forecaster) Node(name string) (cluster.Node, bool) {
+	if node := f.nodes[name]; node != nil {
+		return *node, true
+	}
+	return cluster.Node{}, false
 }
 
 // Know replaces the guesses about a node with facts.
@@ -144,7 +173,7 @@ func (f *Forecaster) Outcome(node cluster.Node, pod selector.Pod) Outcome {
 	local := facts.Local
 	if !known {
 		local.Blocks = f.Blocks(node)
-		local.Bridge = func() []netip.Prefix { return f.predictBridge(planned, local.Blocks) }
+		local.Bridge = func() []netip.Prefix { return f.bridge(&node) }
 	}
 	o.Plan = planned.Plan(pod.Namespace, local)
 	if local.Refusals = f.refusals(o.Plan, facts.Outage); len(local.Refusals) > 0 {
@@ -166,11 +195,18 @@ func (f *Forecaster) planner(network string) *plan.Planner {
 	return f.planners[network]
 }
 
-// predictBridge returns the IPv4 subnet that a node's gateway bridge took from
+// bridge predicts the IPv4 subnet that a node's gateway bridge took from
 // its first pod. A block of this network can only have been claimed while the
 // bridge had no other, so it goes before the podCIDR.
-func (f *Forecaster) predictBridge(node *plan.Node, blocks []cluster.Block) []netip.Prefix {
-	for _, b := range blocks {
+func (f *Forecaster) bridge(of *cluster.Node) []netip.Prefix {
+	if f.earlier != nil {
+		return f.earlier.bridge(cmp.Or(f.earlier.nodes[of.Name], of))
+	}
+	node, err := f.planner(f.conf.Name).Node(*of)
+	if err != nil {
+		return nil
+	}
+	for _, b := range f.Blocks(*of) {
 		if s, used := node.Uses(b); used && b.CIDR.Addr().Is4() && !f.servesOnlyOthers(b.Pool) && !slices.ContainsFunc(node.PodCIDRs, b.CIDR.Overlaps) {
 			return []netip.Prefix{plan.BlockRange(f.conf, s, b.CIDR).Subnet}
 		}

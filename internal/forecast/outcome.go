@@ -79,7 +79,9 @@ func (o Outcome) Findings() finding.List {
 		if conflicts {
 			check = finding.BridgeConflict
 		}
-		message = strings.TrimPrefix(message, fmt.Sprintf("node %q: ", o.Node))
+		if rest, ok := strings.CutPrefix(message, fmt.Sprintf("node %q", o.Node)); ok { // The subject names it.
+			message = strings.TrimPrefix("it"+rest, "it: ")
+		}
 		found = append(found, finding.Finding{Severity: finding.Error, Check: check, Subject: subject, Message: prefix + message, Code: code})
 	} else if conflicts {
 		found.Add(finding.Warning, finding.BridgeConflict, subject, "%s%s", prefix, conflict)

@@ -40,25 +40,22 @@ func (f Failure) Subject() string {
 	return "network/" + f.Network
 }
 
-type loggedCaller struct {
-	Network      string `json:"network"`
-	ContainerID  string `json:"containerID"`
-	PodNamespace string `json:"podNamespace"`
-	PodName      string `json:"podName"`
-}
-
 type logLine struct {
-	loggedCaller
-	Lease loggedCaller `json:"lease"`
-	Time  time.Time    `json:"time"`
-	Msg   string       `json:"msg"`
-	Verb  string       `json:"verb"`
-	Code  uint         `json:"code"`
-	Error string       `json:"error"`
+	Time  time.Time `json:"time"`
+	Msg   string    `json:"msg"`
+	Verb  string    `json:"verb"`
+	Code  uint      `json:"code"`
+	Error string    `json:"error"`
+	Lease struct {
+		Network      string `json:"network"`
+		ContainerID  string `json:"containerID"`
+		PodNamespace string `json:"podNamespace"`
+		PodName      string `json:"podName"`
+	} `json:"lease"`
 }
 
-func (l logLine) failure(c loggedCaller) Failure {
-	return Failure{l.Time, l.Verb, c.Network, c.ContainerID, Pod{Namespace: c.PodNamespace, Name: c.PodName}, l.Code, l.Error}
+func (l logLine) call() Failure {
+	return Failure{l.Time, l.Verb, l.Lease.Network, l.Lease.ContainerID, Pod{Namespace: l.Lease.PodNamespace, Name: l.Lease.PodName}, l.Code, l.Error}
 }
 
 // recentFailures returns the newest first. A log that cannot be read has none.
@@ -74,11 +71,10 @@ func recentFailures(logFile string) []Failure {
 		}
 		switch ledger.Change(line.Msg) {
 		case "failed":
-			f := line.failure(line.loggedCaller)
-			forget(f)
-			failures = append(failures, f)
+			forget(line.call())
+			failures = append(failures, line.call())
 		case ledger.Allocated, ledger.Rebound, ledger.Released:
-			forget(line.failure(line.Lease))
+			forget(line.call())
 		default:
 		}
 	}

@@ -102,7 +102,9 @@ func (r *reading) status(sites []Site) Network {
 			outcomes = append(outcomes, r.outcome(pod))
 		}
 	}
-	r.checkOutcomes(outcomes)
+	if !r.here.Outdated {
+		r.checkOutcomes(outcomes)
+	}
 	n.Ranges = r.ranges(outcomes, leases)
 	return n
 }

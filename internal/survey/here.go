@@ -25,10 +25,12 @@ const patience = 5 * time.Second
 type Node struct {
 	// Known is false if neither the source nor a snapshot could be read. A
 	// network that has only ranges needs neither, and its Self has no name.
-	Known   bool
-	Self    cluster.Node
-	Objects cluster.Objects
-	Facts   forecast.Facts
+	Known bool
+	// Outdated says that all there is is a snapshot that no ADD would use.
+	Outdated bool
+	Self     cluster.Node
+	Objects  cluster.Objects
+	Facts    forecast.Facts
 	// Cached is the plugin's cache, as it was found.
 	Cached   source.Record
 	Findings finding.List
@@ -67,7 +69,7 @@ func (n *Node) read(ctx context.Context, conf *netconf.Config, host *liveness.Ho
 		if n.Known = n.Cached.Snapshot != nil && !errors.Is(err, kube.ErrNoNode); !n.Known {
 			return source.Snapshot{}
 		}
-		snapshot = *n.Cached.Snapshot
+		snapshot, n.Outdated = *n.Cached.Snapshot, !serves
 	}
 	n.Self = snapshot.Node
 	n.Objects = cluster.Objects{Nodes: []cluster.Node{n.Self}, Pools: snapshot.Pools, Blocks: snapshot.Blocks}
