@@ -20,19 +20,20 @@ func newNode(name string, podCIDRs ...string) node {
 	return n
 }
 
-func tentative(node, cidr string) block {
-	return block{Block: newNode(node).claimOn(netip.MustParsePrefix(cidr), "p")}
+// tentative returns a claim for node a.
+func tentative(cidr string) block {
+	return block{Block: newNode("a").claimOn(netip.MustParsePrefix(cidr), "p")}
 }
 
-func confirmed(node, cidr string) block {
-	b := tentative(node, cidr)
+func confirmed(cidr string) block {
+	b := tentative(cidr)
 	b.confirmed = true
 	return b
 }
 
 func extra(node, cidr string) block {
-	b := tentative(node, cidr)
-	b.PodCIDR = false
+	b := tentative(cidr)
+	b.Node, b.NodeUID, b.PodCIDR = node, newNode(node).UID, false
 	return b
 }
 
@@ -66,7 +67,7 @@ func TestAgenda(t *testing.T) {
 	pools := selector.Compile([]selector.Pool{poolWith(
 		v1alpha1.Subnet{CIDR: "10.0.0.0/24", NodeMaskSize: 25}, v1alpha1.Subnet{CIDR: v6, NodeMaskSize: 64})}, selector.Options{})
 	waiting := []node{newNode("a")}
-	inherited := confirmed("a", low)
+	inherited := confirmed(low)
 	inherited.NodeUID = "earlier"
 
 	for name, tc := range map[string]struct {
@@ -74,19 +75,19 @@ func TestAgenda(t *testing.T) {
 		blocks []block
 		want   string
 	}{
-		"all done":                     {[]node{newNode("a", low)}, []block{confirmed("a", low)}, ""},
-		"a begun claim goes on":        {waiting, []block{tentative("a", low)}, "offer a [10.0.0.0/25 fd00::/64]"},
-		"whichever it is":              {waiting, []block{tentative("a", high)}, "offer a [10.0.0.128/25 fd00::/64]"},
-		"a second claim is given up":   {waiting, []block{tentative("a", low), tentative("a", high)}, "offer a [10.0.0.0/25 fd00::/64]; delete 10.0.0.128/25"},
-		"unless it is confirmed":       {waiting, []block{confirmed("a", low), confirmed("a", high)}, "offer a [10.0.0.0/25 fd00::/64]"},
-		"until the Node has the other": {[]node{newNode("a", low)}, []block{confirmed("a", low), confirmed("a", high)}, "delete 10.0.0.128/25"},
-		"a rival wins":                 {waiting, []block{tentative("a", low), extra("b", "10.0.0.0/28")}, "offer a [10.0.0.128/25 fd00::/64]; delete 10.0.0.0/25"},
-		"a podCIDR wins":               {[]node{newNode("a"), newNode("b", "10.0.0.0/26")}, []block{tentative("a", low)}, "offer a [10.0.0.128/25 fd00::/64]; record 10.0.0.0/26; delete 10.0.0.0/25"},
-		"half of dual stack goes back": {waiting, []block{tentative("a", low), extra("b", v6)}, "delete 10.0.0.0/25; PodCIDRNotAssigned a"},
+		"all done":                     {[]node{newNode("a", low)}, []block{confirmed(low)}, ""},
+		"a begun claim goes on":        {waiting, []block{tentative(low)}, "offer a [10.0.0.0/25 fd00::/64]"},
+		"whichever it is":              {waiting, []block{tentative(high)}, "offer a [10.0.0.128/25 fd00::/64]"},
+		"a second claim is given up":   {waiting, []block{tentative(low), tentative(high)}, "offer a [10.0.0.0/25 fd00::/64]; delete 10.0.0.128/25"},
+		"unless it is confirmed":       {waiting, []block{confirmed(low), confirmed(high)}, "offer a [10.0.0.0/25 fd00::/64]"},
+		"until the Node has the other": {[]node{newNode("a", low)}, []block{confirmed(low), confirmed(high)}, "delete 10.0.0.128/25"},
+		"a rival wins":                 {waiting, []block{tentative(low), extra("b", "10.0.0.0/28")}, "offer a [10.0.0.128/25 fd00::/64]; delete 10.0.0.0/25"},
+		"a podCIDR wins":               {[]node{newNode("a"), newNode("b", "10.0.0.0/26")}, []block{tentative(low)}, "offer a [10.0.0.128/25 fd00::/64]; record 10.0.0.0/26; delete 10.0.0.0/25"},
+		"half of dual stack goes back": {waiting, []block{tentative(low), extra("b", v6)}, "delete 10.0.0.0/25; PodCIDRNotAssigned a"},
 		"one block serves one Node":    {[]node{newNode("a"), newNode("b")}, []block{extra("c", low)}, "offer a [10.0.0.128/25 fd00::/64]; PodCIDRNotAssigned b"},
-		"a deleted Node":               {nil, []block{confirmed("a", low), extra("a", high)}, "orphan 10.0.0.0/25"},
+		"a deleted Node":               {nil, []block{confirmed(low), extra("a", high)}, "orphan 10.0.0.0/25"},
 		"an earlier Node":              {waiting, []block{inherited}, "offer a [10.0.0.128/25 fd00::/64]; orphan 10.0.0.0/25"},
-		"a podCIDR given twice":        {[]node{newNode("a", low), newNode("b", low)}, []block{confirmed("a", low)}, "PodCIDROverlap b"},
+		"a podCIDR given twice":        {[]node{newNode("a", low), newNode("b", low)}, []block{confirmed(low)}, "PodCIDROverlap b"},
 	} {
 		if got := summary(newAgenda(newView(tc.nodes, tc.blocks), pools, nil)); got != tc.want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, tc.want)

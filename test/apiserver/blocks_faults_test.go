@@ -169,11 +169,12 @@ func TestBlocksClaimedBy200NodesAtOnce(t *testing.T) {
 
 func claimAtOnce(t *testing.T, faultRate float64) {
 	masks := map[string]int{"large": 25, "medium": 26, "small": 28}
-	var pools string
+	var pools []string
 	for name, mask := range masks {
-		pools += poolManifest(name, fmt.Sprintf(`nodeSelector: group=%s, subnets: [{cidr: 10.64.0.0/17, nodeMaskSize: %d}]`, name, mask))
+		spec := fmt.Sprintf(`nodeSelector: group=%s, subnets: [{cidr: 10.64.0.0/17, nodeMaskSize: %d}]`, name, mask)
+		pools = append(pools, poolManifest(name, spec))
 	}
-	s := newSite(t, pools)
+	s := newSite(t, strings.Join(pools, ""))
 	groupOf := s.createNodes(t, 200, "large", "medium", "small")
 	byName := map[string]*claimant{}
 	var claimants []*claimant

@@ -49,7 +49,7 @@ func TestControllerGivesWayToAClaimThatCameFirst(t *testing.T) {
 	s := newSite(t, controllerTightSpot)
 	s.overtake(t, "create", func() { s.claimFor(t, "b", "other", netip.MustParsePrefix("10.50.0.16/28")) })
 	s.awaitEvent(t, "a", "no free /24 block")
-	s.wantBlocks(t, "a")
+	s.Kubectl.Run(t, "wait", "--for=delete", "--timeout=2m", kube.Blocks.String(), v1alpha1.BlockName(controllerOnlyBlock))
 }
 
 func TestControllerDoesNotAssignAClaimThatAReplicaGaveUp(t *testing.T) {
