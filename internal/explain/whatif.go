@@ -53,19 +53,23 @@ func compare(before, after *forecast.Forecaster, nodes []cluster.Node) (WhatIf, 
 	)
 	for _, node := range nodes {
 		old, existed := before.Node(node.Name)
-		pods := after.Audiences(node)
+		var were []forecast.Outcome
 		if existed {
-			pods = append(pods, slices.DeleteFunc(before.Audiences(old), func(p selector.Pod) bool { return slices.Contains(pods, p) })...)
+			were = before.Outcomes(old, after.Audiences(node)...)
+		}
+		pods := make([]selector.Pod, len(were))
+		for i, was := range were {
+			pods[i] = was.Pod
 		}
 		var ordinary Change
 		listed := len(w.Changes)
-		for i, pod := range pods {
-			outcome := after.Outcome(node, pod)
+		for i, outcome := range after.Outcomes(node, pods...) {
+			pod := outcome.Pod
 			demand.Add(outcome)
 			c := Change{Node: node.Name, Namespace: pod.Namespace, Network: pod.Network, After: resultOf(outcome)}
 			var known finding.List
 			if existed {
-				was := before.Outcome(old, pod)
+				was := were[slices.Index(pods, pod)]
 				c.Before, known = resultOf(was), was.Findings()
 			}
 			if i == 0 {

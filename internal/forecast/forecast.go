@@ -17,16 +17,17 @@ import (
 
 // A Forecaster is a network in a cluster. It is not safe for concurrent use.
 type Forecaster struct {
-	conf    *netconf.Config
-	objects cluster.Objects
-	set     *selector.Set
+	conf     *netconf.Config
+	objects  cluster.Objects
+	set      *selector.Set
+	profiles []profile // one for each pool
 
 	earlier *Forecaster // the cluster before a change, or nil
 
 	nodes     map[string]*cluster.Node
 	audiences map[string][]selector.Pod  // by pool, if it names namespaces or networks
 	blocks    map[string][]cluster.Block // the extra ones, by node
-	planners  map[string]*plan.Planner   // by network
+	planners  map[plannerKey]*plan.Planner
 	free      map[subnetKey]uint64
 	claimed   []netip.Prefix   // see taken
 	facts     map[string]Facts // by node
@@ -55,9 +56,10 @@ func New(conf *netconf.Config, objects cluster.Objects) *Forecaster {
 		objects:   objects,
 		set:       selector.Compile(objects.Pools, selector.Options{RelaxSizeRules: conf.RelaxSizeRules}),
 		nodes:     map[string]*cluster.Node{},
+		profiles:  profilesOf(objects.Pools),
 		audiences: map[string][]selector.Pod{},
 		blocks:    map[string][]cluster.Block{},
-		planners:  map[string]*plan.Planner{},
+		planners:  map[plannerKey]*plan.Planner{},
 		free:      map[subnetKey]uint64{},
 		facts:     map[string]Facts{},
 	}
@@ -128,13 +130,25 @@ func (f *Forecaster) Verdicts(node cluster.Node, pod selector.Pod) []selector.Ve
 // Audiences returns the pods that may fare differently on a node: the
 // ordinary one first, then one for each namespace and network that its pools name.
 func (f *Forecaster) Audiences(node cluster.Node) []selector.Pod {
-	pods := []selector.Pod{f.Ordinary()}
-	if len(f.audiences) == 0 || !f.conf.UsesKubernetes() {
-		return pods
-	}
+	return f.audiencesOf(f.matching(node))
+}
+
+// matching returns the pools whose selectors match a node, or might.
+func (f *Forecaster) matching(node cluster.Node) map[string]bool {
+	matching := map[string]bool{}
 	for _, v := range f.Verdicts(node, f.Ordinary()) {
-		for _, pod := range f.audiences[v.Pool] {
-			if v.Outcome != selector.SelectorMismatch && !slices.Contains(pods, pod) {
+		if v.Outcome != selector.SelectorMismatch {
+			matching[v.Pool] = true
+		}
+	}
+	return matching
+}
+
+func (f *Forecaster) audiencesOf(matching map[string]bool) []selector.Pod {
+	pods := []selector.Pod{f.Ordinary()}
+	for _, pool := range f.objects.Pools {
+		for _, pod := range f.audiences[pool.Name] {
+			if matching[pool.Name] && f.conf.UsesKubernetes() && !slices.Contains(pods, pod) {
 				pods = append(pods, pod)
 			}
 		}
@@ -158,6 +172,10 @@ func OfEarlierNode(b cluster.Block, node cluster.Node) bool {
 
 // Outcome returns what an ADD for a pod that requests no address would do.
 func (f *Forecaster) Outcome(node cluster.Node, pod selector.Pod) Outcome {
+	return f.outcome(f.planner(pod.Network), node, pod, func() []netip.Prefix { return f.bridge(&node) })
+}
+
+func (f *Forecaster) outcome(planner *plan.Planner, node cluster.Node, pod selector.Pod, bridge func() []netip.Prefix) Outcome {
 	o := Outcome{Node: node.Name, Pod: pod, ordinary: f.Ordinary()}
 	facts, known := f.facts[node.Name]
 	if !f.conf.UsesKubernetes() {
@@ -165,15 +183,14 @@ func (f *Forecaster) Outcome(node cluster.Node, pod selector.Pod) Outcome {
 		o.walk(facts.HasRoom)
 		return o
 	}
-	planned, err := f.planner(pod.Network).Node(node)
+	planned, err := planner.Node(node)
 	if err != nil {
 		o.Err = err
 		return o
 	}
 	local := facts.Local
 	if !known {
-		local.Blocks = f.Blocks(node)
-		local.Bridge = func() []netip.Prefix { return f.bridge(&node) }
+		local.Blocks, local.Bridge = f.Blocks(node), bridge
 	}
 	o.Plan = planned.Plan(pod.Namespace, local)
 	if local.Refusals = f.refusals(o.Plan, facts.Outage); len(local.Refusals) > 0 {
@@ -183,16 +200,24 @@ func (f *Forecaster) Outcome(node cluster.Node, pod selector.Pod) Outcome {
 	return o
 }
 
-// planner knows of another network only its name, and that it shares the cluster.
+// A plannerKey has no pools if the planner has them all.
+type plannerKey struct{ network, pools string }
+
 func (f *Forecaster) planner(network string) *plan.Planner {
-	if f.planners[network] == nil {
-		conf := *f.conf
-		if network != conf.Name {
-			conf.Name, conf.GatewayBridge, conf.RangeSets = network, "", nil
-		}
-		f.planners[network] = plan.NewPlanner(&conf, f.objects.Pools)
+	key := plannerKey{network: network}
+	if f.planners[key] == nil {
+		f.planners[key] = plan.NewPlanner(f.confOf(network), f.objects.Pools)
 	}
-	return f.planners[network]
+	return f.planners[key]
+}
+
+// confOf knows of another network only its name, and that it shares the cluster.
+func (f *Forecaster) confOf(network string) *netconf.Config {
+	conf := *f.conf
+	if network != conf.Name {
+		conf.Name, conf.GatewayBridge, conf.RangeSets = network, "", nil
+	}
+	return &conf
 }
 
 // bridge predicts the IPv4 subnet that a node's gateway bridge took from

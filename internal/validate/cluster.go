@@ -23,8 +23,7 @@ func (c *checker) checkCluster(objects cluster.Objects) {
 	)
 	podCIDRsInUse := !c.noPodCIDRs && slices.ContainsFunc(objects.Nodes, func(n cluster.Node) bool { return len(n.PodCIDRs) > 0 })
 	for _, node := range objects.Nodes {
-		for i, pod := range f.Audiences(node) {
-			outcome := f.Outcome(node, pod)
+		for i, outcome := range f.Outcomes(node) {
 			careers.note(f, node, outcome)
 			demand.Add(outcome)
 			needsBlocks = needsBlocks || outcome.NeedsRoutedBlock()
