@@ -37,12 +37,7 @@ that kubectl get ippools shows. Any number of replicas may run.
 
 kube-controller-manager must run with --allocate-node-cidrs=false. Where it does
 assign podCIDRs, pass --status-only.`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return usagef("controller takes no arguments, but got %q", args[0])
-			}
-			return nil
-		},
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return f.run(cmd.Context(), slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
 		},

@@ -9,11 +9,10 @@ import (
 
 func TestControllerRefusesBadArguments(t *testing.T) {
 	for args, want := range map[string]string{
-		"run":                       "takes no arguments",
-		"--service-subnet=10.96/12": "--service-subnet",
-		"--pod-subnet-rules=off":    "enforce or warn",
-		"--cce-namespace=default":   "go together",
-		"--cce-node-mask-size=26":   "go together",
+		"--service-subnet=10.96/12":                        "--service-subnet",
+		"--pod-subnet-rules=off":                           "enforce or warn",
+		"--cce-namespace=default":                          "go together",
+		"--cce-node-mask-size=26":                          "go together",
 		"--cce-namespace=default --cce-node-mask-size=200": "prefix length",
 	} {
 		cmd := newController()

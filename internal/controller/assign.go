@@ -18,17 +18,15 @@ const assignPause = 200 * time.Millisecond
 
 // assignAll serves a batch of waiting Nodes, and tidies up podCIDR blocks.
 // Whatever it writes comes back by the watch, and causes the next pass.
-func (c *Controller) assignAll(ctx context.Context) error {
-	nodes := c.nodes.list()
-	pools, err := c.poolsFor(ctx, nodes)
+func (c *Controller) assignAll(ctx context.Context, v view) error {
+	pools, err := c.poolsFor(ctx, v.nodes)
 	if err != nil {
 		return err
 	}
-	v := newView(nodes, c.blocks.list())
 	a := newAgenda(v, pools, c.options.ServiceSubnet)
 	if a.hasWrites() {
 		// The mirror may not show the last pass's writes yet.
-		if v, err = c.consistentView(ctx, nodes); err != nil {
+		if v, err = c.consistentView(ctx, v.nodes); err != nil {
 			return err
 		}
 		a = newAgenda(v, pools, c.options.ServiceSubnet)
@@ -54,11 +52,6 @@ func (c *Controller) poolsFor(ctx context.Context, nodes []node) (*selector.Set,
 		}
 	}
 	return selector.Compile(pools, c.options.Rules), nil
-}
-
-func (c *Controller) consistentView(ctx context.Context, nodes []node) (view, error) {
-	list, err := c.listBlocks(ctx)
-	return newView(nodes, list), err
 }
 
 // deleteOrphan does not take the mirror's word that a Node is gone: another
@@ -88,7 +81,7 @@ func (c *Controller) serve(ctx context.Context, before view, offers []offer) err
 	if len(offers) == 0 {
 		return claimErr
 	}
-	after, err := c.consistentView(ctx, c.nodes.list())
+	after, err := c.consistentView(ctx, c.mirroredNodes())
 	if err != nil {
 		return err
 	}

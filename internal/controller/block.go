@@ -26,21 +26,6 @@ func blockOf(object v1alpha1.IPBlock) (block, error) {
 	return block{Block: b, version: object.ResourceVersion, confirmed: object.Annotations[annotationConfirmed] == "true"}, err
 }
 
-// listBlocks reads all blocks consistently.
-func (c *Controller) listBlocks(ctx context.Context) ([]block, error) {
-	objects, err := kube.List[v1alpha1.IPBlock](ctx, c.client, kube.Blocks, "", kube.Consistent)
-	if err != nil {
-		return nil, err
-	}
-	list := make([]block, len(objects))
-	for i, object := range objects {
-		if list[i], err = blockOf(object); err != nil {
-			return nil, err
-		}
-	}
-	return list, nil
-}
-
 // confirm fails if the block has changed since it was read.
 func (c *Controller) confirm(ctx context.Context, b block) error {
 	if b.confirmed {

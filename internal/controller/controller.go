@@ -13,16 +13,18 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/netip"
 	"sync"
+	"time"
 
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/kube"
+	"github.com/ippool-ipam/ippool-ipam/internal/mirror"
 	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
@@ -44,9 +46,9 @@ type Controller struct {
 	log     *slog.Logger
 	events  *recorder
 
-	nodes  mirror[node]
-	pools  mirror[v1alpha1.IPPool]
-	blocks mirror[block]
+	nodes  *mirror.Mirror[cluster.WireNode]
+	pools  *mirror.Mirror[v1alpha1.IPPool]
+	blocks *mirror.Mirror[v1alpha1.IPBlock]
 
 	assigning, reporting *loop
 }
@@ -57,52 +59,72 @@ func New(config *rest.Config, options Options, log *slog.Logger) (*Controller, e
 	if err != nil {
 		return nil, err
 	}
-	watcher, err := dynamic.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
 	c := &Controller{options: options, client: client, log: log, events: newRecorder(client, log)}
-	c.assigning = newLoop("assign podCIDRs", assignPause, c.assignAll)
-	c.reporting = newLoop("update the status of pools", statusPause, c.updateStatuses)
+	c.assigning = newLoop("assign podCIDRs", assignPause, c.onView(c.assignAll))
+	c.reporting = newLoop("update the status of pools", statusPause, c.onView(c.updateStatuses))
 	changed := func() {
 		c.assigning.wake()
 		c.reporting.wake()
 	}
-	c.nodes = newMirror(watcher, kube.Nodes, nodeOf, changed)
-	c.pools = newMirror(watcher, kube.Pools, poolOf, changed)
-	c.blocks = newMirror(watcher, kube.Blocks, blockOf, changed)
+	start := time.Now()
+	server := &mirror.Server{
+		Config: func() (*rest.Config, error) { return config, nil },
+		Uptime: func() time.Duration { return time.Since(start) },
+		Ping:   resync,
+	}
+	c.nodes = mirror.New[cluster.WireNode](server, mirror.Query{Resource: kube.Nodes}, changed)
+	c.pools = mirror.New[v1alpha1.IPPool](server, mirror.Query{Resource: kube.Pools}, changed)
+	c.blocks = mirror.New[v1alpha1.IPBlock](server, mirror.Query{Resource: kube.Blocks}, changed)
 	return c, nil
 }
 
 // Run works until ctx ends. Failures are logged and retried.
 func (c *Controller) Run(ctx context.Context) {
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	for _, informer := range []cache.Controller{c.nodes, c.pools, c.blocks} {
-		wg.Go(func() { informer.RunWithContext(ctx) })
-	}
-	if !cache.WaitForCacheSync(ctx.Done(), c.isReady) {
-		return
-	}
 	c.log.Info("watching Nodes, pools and blocks", slog.Bool("statusOnly", c.options.StatusOnly))
+	var wg sync.WaitGroup
+	wg.Go(func() { c.nodes.Run(ctx) })
+	wg.Go(func() { c.pools.Run(ctx) })
+	wg.Go(func() { c.blocks.Run(ctx) })
 	wg.Go(func() { c.reporting.run(ctx, c.log) })
 	if !c.options.StatusOnly {
 		wg.Go(func() { c.assigning.run(ctx, c.log) })
 	}
+	wg.Wait()
 }
 
-func (c *Controller) isReady() bool {
-	return c.nodes.HasSynced() && c.pools.HasSynced() && c.blocks.HasSynced()
+// onView returns a pass that works on the mirrors, unless they are out of touch.
+func (c *Controller) onView(work func(context.Context, view) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if err := c.outage(); err != nil {
+			return err
+		}
+		v, err := viewOf(c.mirroredNodes(), c.blocks.Objects())
+		if err != nil {
+			return err
+		}
+		return work(ctx, v)
+	}
 }
 
-// Health serves /healthz and /readyz. Neither fails for a later outage of the
-// API server, which a restart would not mend.
+// outage returns why a mirror is not following the cluster, if one is not.
+func (c *Controller) outage() error {
+	for _, status := range []mirror.Status{c.nodes.Status(), c.pools.Status(), c.blocks.Status()} {
+		// Between the first list and the watch, the objects are good already.
+		if status.Err != nil && (status.Current == 0 || !errors.Is(status.Err, mirror.ErrNotListed)) {
+			return status.Err
+		}
+	}
+	return nil
+}
+
+// Health serves /healthz and /readyz. Only the latter fails for an outage of
+// the API server, which a restart would not mend.
 func (c *Controller) Health() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !c.isReady() {
-			http.Error(w, "Nodes, IPPools and IPBlocks have not been read yet; if this lasts, apply conf/crds and conf/rbac/controller", http.StatusServiceUnavailable)
+		if err := c.outage(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	})
 	return mux

@@ -2,11 +2,14 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/mirror"
 )
 
 const (
@@ -46,6 +49,10 @@ func (l *loop) run(ctx context.Context, log *slog.Logger) {
 		passCtx, cancel := context.WithTimeout(ctx, passTimeout)
 		err := l.pass(passCtx)
 		cancel()
+		if errors.Is(err, mirror.ErrNotListed) {
+			sleep(ctx, maxBackoff, l.woken)
+			continue
+		}
 		if err != nil && ctx.Err() == nil {
 			log.Error("cannot "+l.job, slog.String("error", err.Error()), slog.Duration("retryIn", backoff))
 			sleep(ctx, backoff, nil)

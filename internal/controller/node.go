@@ -16,7 +16,7 @@ type node struct {
 	cidrs []netip.Prefix
 }
 
-func nodeOf(wire cluster.WireNode) (node, error) {
+func nodeOf(wire cluster.WireNode) node {
 	n := node{Node: wire.Node()}
 	for _, text := range n.PodCIDRs {
 		// The plugin gives no addresses from a podCIDR that it cannot read.
@@ -24,7 +24,7 @@ func nodeOf(wire cluster.WireNode) (node, error) {
 			n.cidrs = append(n.cidrs, cidr)
 		}
 	}
-	return n, nil
+	return n
 }
 
 func (n node) isWaiting() bool { return len(n.PodCIDRs) == 0 }

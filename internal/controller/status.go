@@ -27,10 +27,9 @@ type statusPatch struct {
 	Status   v1alpha1.IPPoolStatus `json:"status"`
 }
 
-func (c *Controller) updateStatuses(ctx context.Context) error {
-	v := newView(c.nodes.list(), c.blocks.list())
+func (c *Controller) updateStatuses(ctx context.Context, v view) error {
 	taken := v.taken()
-	_, err := each(c.pools.list(), func(p v1alpha1.IPPool) error {
+	_, err := each(c.pools.Objects(), func(p v1alpha1.IPPool) error {
 		status := statusOf(p, v.nodes, taken, c.options.Rules)
 		if equality.Semantic.DeepEqual(status, p.Status) {
 			return nil

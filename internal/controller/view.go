@@ -1,11 +1,14 @@
 package controller
 
 import (
+	"context"
 	"net/netip"
 	"slices"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
+	"github.com/ippool-ipam/ippool-ipam/internal/kube"
+	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
 )
 
 // A view is the cluster's Nodes and blocks at about one time.
@@ -16,6 +19,34 @@ type view struct {
 	all []cluster.Block
 	// podBlocks has the blocks that are or may become podCIDRs, by node name.
 	podBlocks map[string][]block
+}
+
+func (c *Controller) mirroredNodes() []node {
+	var nodes []node
+	for _, wire := range c.nodes.Objects() {
+		nodes = append(nodes, nodeOf(wire))
+	}
+	return nodes
+}
+
+func viewOf(nodes []node, objects []v1alpha1.IPBlock) (view, error) {
+	list := make([]block, len(objects))
+	for i, object := range objects {
+		var err error
+		if list[i], err = blockOf(object); err != nil {
+			return view{}, err
+		}
+	}
+	return newView(nodes, list), nil
+}
+
+// consistentView is a view whose blocks are read consistently.
+func (c *Controller) consistentView(ctx context.Context, nodes []node) (view, error) {
+	objects, err := kube.List[v1alpha1.IPBlock](ctx, c.client, kube.Blocks, "", kube.Consistent)
+	if err != nil {
+		return view{}, err
+	}
+	return viewOf(nodes, objects)
 }
 
 func newView(nodes []node, list []block) view {

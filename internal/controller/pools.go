@@ -10,11 +10,6 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
 
-func poolOf(p v1alpha1.IPPool) (v1alpha1.IPPool, error) {
-	p.ManagedFields, p.Annotations = nil, nil
-	return p, nil
-}
-
 // latestPools reads the pools consistently. A missing CRD is an error here,
 // unlike on a node, since no choice made without those pools could be undone.
 func (c *Controller) latestPools(ctx context.Context) ([]selector.Pool, error) {
