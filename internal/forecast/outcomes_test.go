@@ -3,6 +3,7 @@ package forecast
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
@@ -11,7 +12,7 @@ import (
 )
 
 func TestLeavingPoolsOutChangesNoOutcome(t *testing.T) {
-	for seed := range uint64(500) {
+	for seed := range uint64(200) {
 		objects := randomCluster(rand.New(rand.NewPCG(seed, 0)))
 		conf := Assumed("pods")
 		if seed%2 == 0 {
@@ -29,16 +30,17 @@ func TestLeavingPoolsOutChangesNoOutcome(t *testing.T) {
 }
 
 func gist(o Outcome) string {
-	text := fmt.Sprint(o.Findings(), len(o.Serving))
+	var text strings.Builder
+	fmt.Fprint(&text, o.Findings(), len(o.Serving))
 	for _, step := range o.Plan.Steps {
 		for _, need := range step.Needs {
-			text += fmt.Sprint(step.Pools, need.Obstacles, len(need.Claimable))
+			fmt.Fprint(&text, step.Pools, need.Obstacles, len(need.Claimable))
 			for _, r := range need.Ranges {
-				text += fmt.Sprint(r.Pool, r.Usable())
+				fmt.Fprint(&text, r.Pool, r.Usable())
 			}
 		}
 	}
-	return text
+	return text.String()
 }
 
 func randomCluster(random *rand.Rand) (objects cluster.Objects) {

@@ -130,7 +130,7 @@ func (r *reading) ranges(outcomes []forecast.Outcome, leases []Lease) []Range {
 			}
 		}
 	}
-	return append(ranges, r.retired(alloc.Want{Ranges: current}, leases)...)
+	return append(ranges, retired(alloc.Want{Ranges: current}, leases)...)
 }
 
 // sameRange lets a range stand for one that other pods see less of.
@@ -140,7 +140,7 @@ func sameRange(a alloc.Range) func(alloc.Range) bool {
 	}
 }
 
-func (r *reading) retired(current alloc.Want, leases []Lease) (ranges []Range) {
+func retired(current alloc.Want, leases []Lease) (ranges []Range) {
 	for _, l := range leases {
 		for _, a := range l.Addresses {
 			if _, ok := current.RangeOf(a.IP); ok {
@@ -150,8 +150,11 @@ func (r *reading) retired(current alloc.Want, leases []Lease) (ranges []Range) {
 			if i < 0 {
 				i, ranges = len(ranges), append(ranges, Range{Pool: a.Pool, Subnet: a.Subnet, Gateway: a.Gateway, Role: Retired})
 			}
-			ranges[i].Usage = ranges[i].Usage.plus(usageOf(r.states[a.IP]))
-			ranges[i].Usage.Total++
+			held := Usage{Total: 1, Used: 1}
+			if l.State == Dead {
+				held = Usage{Total: 1, Dead: 1}
+			}
+			ranges[i].Usage = ranges[i].Usage.plus(held)
 		}
 	}
 	return ranges

@@ -85,6 +85,13 @@ func TestCLIChecksALiveCluster(t *testing.T) {
 	wantFindings(t, reportOf[validate.Report](t, admin, 1, "", "validate").Findings,
 		"error overlap node/twin", "error podcidr-missing node/waiting 11", "warning pool-unmatched pool/gpu")
 
+	cp.Kubectl.Run(t, "-n", "kube-system", "create", "configmap", "kubeadm-config",
+		"--from-literal=ClusterConfiguration={apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, networking: {podSubnet: 10.244.0.0/16}}")
+	t.Cleanup(func() { cp.Kubectl.Run(t, "-n", "kube-system", "delete", "configmap", "kubeadm-config") })
+	wantFindings(t, reportOf[validate.Report](t, admin, 1, "", "validate").Findings,
+		"error overlap node/twin", "error podcidr-missing node/waiting 11",
+		"warning podcidr-outside node/dual", "warning pool-unmatched pool/gpu", "warning pool-unusable pool/gpu")
+
 	video := poolManifest("video", "nodeSelector: tier=web, priority: 10, subnets: [{cidr: 10.50.0.0/16, nodeMaskSize: 26}]")
 	whatIf := reportOf[explain.Report](t, admin, 1, video, "explain", "-f", "-", "-l", "tier=db", "--label", "gpu=yes")
 	var changes []string
