@@ -13,12 +13,6 @@ rules:
 - apiGroups: [""]
   resources: [nodes]
   verbs: [get, list, watch]
-- apiGroups: [ippool-ipam.io]
-  resources: [ippools, ipblocks]
-  verbs: [watch]
-- apiGroups: [cce.io]
-  resources: [ippools, subnets]
-  verbs: [watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,4 +1,5 @@
 # What the plugin needs beside its own Node, which a kubelet may read already.
+# watch is for the agent, which outside a pod has the kubelet's credential.
 # Apply it with kubectl apply -k, never without ../admission.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -7,13 +8,13 @@ metadata:
 rules:
 - apiGroups: [ippool-ipam.io]
   resources: [ippools]
-  verbs: [list]
+  verbs: [list, watch]
 - apiGroups: [ippool-ipam.io]
   resources: [ipblocks]
-  verbs: [list, create, delete]
+  verbs: [list, watch, create, delete]
 - apiGroups: [cce.io]
   resources: [ippools, subnets]
-  verbs: [list]
+  verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

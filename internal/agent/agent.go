@@ -21,8 +21,13 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
 )
 
-// confInterval is how soon an edit of the network's configuration is noticed.
-const confInterval = time.Second
+const (
+	// confInterval is how soon an edit of the network's configuration is noticed.
+	confInterval = time.Second
+	// repairGrace spares the watches a restart while an overwritten network is
+	// being switched again.
+	repairGrace = 5 * time.Second
+)
 
 // Options configure an agent.
 type Options struct {
@@ -46,6 +51,8 @@ type agent struct {
 	tasks  *tasks
 	// session is nil while the node has no network that uses the plugin.
 	session atomic.Pointer[session]
+	// confSeen is when it last had one.
+	confSeen time.Time
 }
 
 // Run looks after the node, and serves metrics and health on listener unless
@@ -72,7 +79,7 @@ func Run(ctx context.Context, options Options, listener net.Listener) error {
 
 func (a *agent) repair(ctx context.Context) error {
 	report, err := a.layout.Repair(ctx)
-	a.logReport("switched the network from host-local again", report)
+	a.logReport("switched the network from host-local", report)
 	return err
 }
 
@@ -90,12 +97,15 @@ func (a *agent) logReport(message string, report install.Report) {
 func (a *agent) followConf(ctx context.Context) error {
 	network, err := a.loadConf()
 	if errors.Is(err, conflist.ErrOtherIPAM) {
-		a.endSession()
+		if time.Since(a.confSeen) > repairGrace {
+			a.endSession()
+		}
 		return fmt.Errorf("%w; run ippoolctl install", err)
 	}
 	if err != nil {
 		return err
 	}
+	a.confSeen = time.Now()
 	if s := a.session.Load(); s == nil || !bytes.Equal(s.network.Plugin, network.Plugin) {
 		a.endSession()
 		a.Log.Info("serving a network", slog.String("network", network.Config.Name), slog.String("file", network.Path))

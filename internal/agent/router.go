@@ -14,8 +14,8 @@ import (
 type router struct {
 	*session
 	self   string
-	nodes  *mirror.Mirror[wirePeer]
-	blocks *mirror.Mirror[wireBlock]
+	nodes  *mirror.Mirror[*wirePeer]
+	blocks *mirror.Mirror[*wireBlock]
 	pools  poolView
 	// logged are the complaints of the last run.
 	logged map[string]bool
@@ -27,8 +27,8 @@ func (s *session) watchRoutes(ctx context.Context, server *mirror.Server, self s
 	return &router{
 		session: s,
 		self:    self,
-		nodes:   watch[wirePeer](ctx, s, server, mirror.Query{Resource: kube.Nodes}, changed),
-		blocks:  watch[wireBlock](ctx, s, server, mirror.Query{Resource: kube.Blocks, Optional: true}, changed),
+		nodes:   watch[*wirePeer](ctx, s, server, mirror.Query{Resource: kube.Nodes}, changed),
+		blocks:  watch[*wireBlock](ctx, s, server, mirror.Query{Resource: kube.Blocks, Optional: true}, changed),
 		pools:   pools,
 	}
 }
@@ -36,19 +36,25 @@ func (s *session) watchRoutes(ctx context.Context, server *mirror.Server, self s
 // sync leaves the routes alone until it has seen the whole cluster. During an
 // outage it keeps up those that it last knew to be right.
 func (r *router) sync(context.Context) error {
-	if current, err := leastCurrent(append(r.pools.statuses(), r.nodes.Status(), r.blocks.Status())...); current == 0 {
-		return err
+	current, watchErr := leastCurrent(append(r.pools.statuses(), r.nodes.Status(), r.blocks.Status())...)
+	if current == 0 {
+		return watchErr
 	}
 	out, err := routes.Sync(r.cluster())
 	if err != nil {
 		return err
 	}
 	r.routeCount.Store(&routeCount{present: out.Present, missing: len(out.Complaints)})
-	for _, route := range out.Removed {
-		r.Log.Info("removed a route", slog.Any("dst", route.Dst), slog.Any("via", route.Via))
+	r.log(out)
+	if isFailure(watchErr) {
+		return watchErr
 	}
-	for _, route := range out.Added {
-		r.Log.Info("added a route", slog.Any("dst", route.Dst), slog.Any("via", route.Via))
+	return nil
+}
+
+func (r *router) log(out routes.Outcome) {
+	if out.Added+out.Removed > 0 {
+		r.Log.Info("changed the routes", slog.Int("added", out.Added), slog.Int("removed", out.Removed), slog.Int("present", out.Present))
 	}
 	logged := map[string]bool{}
 	for _, complaint := range out.Complaints {
@@ -57,17 +63,16 @@ func (r *router) sync(context.Context) error {
 		}
 	}
 	r.logged = logged
-	return nil
 }
 
 func (r *router) cluster() routes.Cluster {
 	c := routes.Cluster{Self: r.self, Pools: r.pools.list(), Reserved: slices.Concat(r.conf.PodSubnet, r.conf.ServiceSubnet)}
 	for _, n := range r.nodes.Objects() {
-		c.Nodes = append(c.Nodes, n.Node)
+		c.Nodes = append(c.Nodes, &n.Node)
 	}
 	for _, b := range r.blocks.Objects() {
 		if b.err == nil {
-			c.Blocks = append(c.Blocks, b.Block)
+			c.Blocks = append(c.Blocks, &b.Block)
 		}
 	}
 	return c

@@ -73,14 +73,14 @@ func (s *session) followCluster(ctx context.Context) {
 	s.start(ctx, task{name: "blocks", every: s.SweepInterval, wake: settle, run: s.settleBlocks})
 	if s.Account != nil && s.conf.Kubeconfig == s.layout.Kubeconfig() {
 		s.start(ctx, task{name: "token", every: renewInterval, afterFailure: 15 * time.Second, wake: renew, run: func(ctx context.Context) error {
-			report, err := s.layout.Renew(ctx, *s.Account, node, time.Now())
+			report, err := s.layout.Renew(ctx, *s.Account, p.view.self(), time.Now())
 			s.logReport("renewed the plugin's credentials", report)
 			return err
 		}})
 	}
 	if s.Routes {
 		r := s.watchRoutes(ctx, server, node, p.view.pools, reroute.send)
-		s.start(ctx, task{name: "routes", every: s.SweepInterval, afterFailure: time.Second, wake: reroute, vital: true, run: r.sync})
+		s.start(ctx, task{name: "routes", every: s.SweepInterval, afterFailure: 5 * time.Second, wake: reroute, vital: true, run: r.sync})
 	}
 }
 

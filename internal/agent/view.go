@@ -63,6 +63,14 @@ func (v nodeView) current() (time.Duration, error) {
 	return leastCurrent(append(v.pools.statuses(), v.node.Status(), v.blocks.Status())...)
 }
 
+// self has only a name while the Node is not known.
+func (v nodeView) self() cluster.Node {
+	if nodes := v.node.Objects(); len(nodes) > 0 {
+		return nodes[0].Node()
+	}
+	return cluster.Node{Name: v.name}
+}
+
 func (v nodeView) snapshot() (source.Snapshot, error) {
 	nodes := v.node.Objects()
 	if len(nodes) == 0 {

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"path/filepath"
+	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -47,6 +50,7 @@ dead leases, returns empty blocks, renews the plugin's token, and serves /metric
 				}
 				options.Log.Info("serving metrics and health", slog.String("address", listener.Addr().String()))
 			}
+			saveMemory()
 			return agent.Run(cmd.Context(), options, listener)
 		},
 	}
@@ -57,4 +61,15 @@ dead leases, returns empty blocks, renews the plugin's token, and serves /metric
 	flags.DurationVar(&options.SweepInterval, "sweep-interval", 30*time.Second, "time between looks for dead leases and empty blocks")
 	flags.BoolVar(&options.Routes, "routes", false, "keep routes to other nodes' podCIDRs and blocks; the nodes must share a segment")
 	return cmd
+}
+
+// saveMemory trades speed that the agent does not need for memory, which it
+// takes from the pods of every node. The runtime keeps caches for each core.
+func saveMemory() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25)
+	}
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 2))
+	}
 }

@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"time"
@@ -13,11 +11,13 @@ import (
 
 	"github.com/ippool-ipam/ippool-ipam/internal/install"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
+	"github.com/ippool-ipam/ippool-ipam/internal/terminal"
 )
 
 const (
 	installTimeout = 30 * time.Second
-	installPause   = 2 * time.Second
+	// maxInstallPause keeps a fault on every node from crowding the API server.
+	maxInstallPause = 30 * time.Second
 )
 
 type installFlags struct {
@@ -26,6 +26,7 @@ type installFlags struct {
 	account  accountFlags
 	settings []string
 	wait     time.Duration
+	output   outputFlag
 }
 
 func newInstall() *cobra.Command {
@@ -45,8 +46,8 @@ and changes nothing if no pod could get an address.`,
 			if err := f.complete(); err != nil {
 				return err
 			}
-			report, err := f.install(cmd.Context(), cmd.ErrOrStderr())
-			return printChanges(cmd.OutOrStdout(), report, f.DryRun, err)
+			report, err := f.install(cmd.Context())
+			return printChanges(cmd, f.output, report, f.DryRun, err)
 		},
 	}
 	flags := cmd.Flags()
@@ -63,6 +64,7 @@ and changes nothing if no pod could get an address.`,
 	f.account.register(flags)
 	flags.DurationVar(&f.wait, "wait", 0, "keep trying for this long, as for a node that has no podCIDR yet")
 	flags.BoolVar(&f.DryRun, "dry-run", false, "say what would change, and change nothing")
+	f.output.register(cmd)
 	return cmd
 }
 
@@ -90,9 +92,9 @@ func (f *installFlags) complete() (err error) {
 	return err
 }
 
-func (f *installFlags) install(ctx context.Context, progress io.Writer) (install.Report, error) {
+func (f *installFlags) install(ctx context.Context) (install.Report, error) {
 	deadline, said := time.Now().Add(f.wait), ""
-	for {
+	for pause := time.Second; ; pause = min(pause*3/2, maxInstallPause) {
 		bounded, cancel := context.WithTimeout(ctx, installTimeout)
 		report, err := f.Install(bounded)
 		cancel()
@@ -101,33 +103,37 @@ func (f *installFlags) install(ctx context.Context, progress io.Writer) (install
 		}
 		if said != err.Error() {
 			said = err.Error()
-			fmt.Fprintln(progress, "waiting:", said)
+			complain("waiting", err)
 		}
 		select {
 		case <-ctx.Done():
 			return report, errors.Join(err, context.Cause(ctx))
-		case <-time.After(min(installPause, time.Until(deadline))):
+		case <-time.After(min(pause, time.Until(deadline))):
 		}
 	}
 }
 
 // printChanges shows what was done before a failure too, and returns that.
-func printChanges(w io.Writer, report install.Report, dryRun bool, failure error) error {
-	if report.Selection != "" {
-		fmt.Fprintln(w, report.Selection)
+func printChanges(cmd *cobra.Command, output outputFlag, report install.Report, dryRun bool, failure error) error {
+	if failure != nil && len(report.Changes) == 0 {
+		return failure
 	}
-	for _, c := range report.Changes {
-		if dryRun {
-			fmt.Fprintf(w, "would %s %s\n", c.Action, c.Path)
-		} else {
-			fmt.Fprintf(w, "%sd %s\n", c.Action, c.Path)
+	return errors.Join(failure, output.print(cmd, report, func(p *terminal.Printer) {
+		if report.Selection != "" {
+			p.Linef("%s", report.Selection)
 		}
-	}
-	if len(report.Changes) == 0 && failure == nil {
-		fmt.Fprintln(w, "nothing to change")
-	}
-	for _, note := range report.Notes {
-		fmt.Fprintln(w, "note:", note)
-	}
-	return failure
+		for _, c := range report.Changes {
+			if dryRun {
+				p.Linef("would %s %s", c.Action, c.Path)
+			} else {
+				p.Linef("%sd %s", c.Action, c.Path)
+			}
+		}
+		if len(report.Changes) == 0 {
+			p.Linef("nothing to change")
+		}
+		for _, note := range report.Notes {
+			p.Line(terminal.Cyan.Of("note: "), terminal.Plain.Of("%s", note))
+		}
+	}))
 }

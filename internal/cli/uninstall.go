@@ -10,8 +10,9 @@ import (
 
 func newUninstall() *cobra.Command {
 	var (
-		un   install.Uninstaller
-		conf confDirFlags
+		un     install.Uninstaller
+		conf   confDirFlags
+		output outputFlag
 	)
 	cmd := &cobra.Command{
 		Use:   "uninstall",
@@ -27,12 +28,13 @@ while any have addresses from the plugin, its program stays.`,
 			ctx, cancel := context.WithTimeout(cmd.Context(), 2*installTimeout)
 			defer cancel()
 			report, err := un.Uninstall(ctx)
-			return printChanges(cmd.OutOrStdout(), report, un.DryRun, err)
+			return printChanges(cmd, output, report, un.DryRun, err)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&un.BinDir, "bin-dir", install.DefaultBinDir, "the runtime's `directory` of plugins")
 	conf.register(flags, "also switch this `file`, which was written by hand")
 	flags.BoolVar(&un.DryRun, "dry-run", false, "say what would change, and change nothing")
+	output.register(cmd)
 	return cmd
 }

@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/kube"
 )
 
@@ -63,21 +64,23 @@ type Grant struct {
 }
 
 // Renew keeps the current token if it is young and the API server takes it,
-// and otherwise asks for another.
-func (a Account) Renew(ctx context.Context, node string, current Token, now time.Time) (Grant, error) {
+// and otherwise asks for another. The node's UID may be unknown.
+func (a Account) Renew(ctx context.Context, node cluster.Node, current Token, now time.Time) (Grant, error) {
 	own, err := a.own()
 	if err != nil {
 		return Grant{}, err
 	}
 	grant := Grant{Kubeconfig: own}
 	grant.Token = current
-	if current.Pod == "" && current.Node == node && current.isYoung(now) {
+	// The API server remembers a token as good for some seconds after its Node is gone.
+	sameNode := current.Node == node.Name && (node.UID == "" || node.UID == current.NodeUID)
+	if current.Pod == "" && sameNode && current.isYoung(now) {
 		if refused, err := isRefused(ctx, grant.Kubeconfig); !refused {
 			return grant, err
 		}
 	}
 
-	grant.Token, err = request(ctx, own, node)
+	grant.Token, err = request(ctx, own, node.Name)
 	for _, code := range []int{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity} {
 		// Kubernetes before 1.31 cannot bind a token to a Node.
 		if kube.HasStatus(err, code) {

@@ -21,7 +21,7 @@ const (
 type Report struct {
 	// Selection says where the node's next pod would get its addresses.
 	Selection string   `json:"selection,omitempty"`
-	Changes   []Change `json:"changes"`
+	Changes   []Change `json:"changes,omitempty"`
 	// Notes are what the operator should know, or has yet to do.
 	Notes []string `json:"notes,omitempty"`
 }

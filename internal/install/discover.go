@@ -19,7 +19,9 @@ type subnets struct {
 
 // discover asks the cluster for its subnets. Only kubeadm records the pods'.
 func discover(ctx context.Context, client *kube.Client) (subnets, error) {
-	var configMap struct{ Data struct{ ClusterConfiguration string } }
+	var configMap struct {
+		Data struct{ ClusterConfiguration string }
+	}
 	configMaps := kube.Resource{APIVersion: "v1", Plural: "configmaps", Namespace: "kube-system"}
 	if err := client.Do(ctx, kube.Request{Verb: "get", Resource: configMaps, Name: "kubeadm-config"}, &configMap); !isAnswer(err) {
 		return subnets{}, err

@@ -10,6 +10,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/conflist"
 	"github.com/ippool-ipam/ippool-ipam/internal/credential"
 	"github.com/ippool-ipam/ippool-ipam/internal/kube"
@@ -102,7 +103,7 @@ func (in Installer) prepare(ctx context.Context, j *job) error {
 		j.notef("the node is installed, but its pods get no addresses: %v", err)
 	}
 	if conf := network.Config; len(conf.PodSubnet) == 0 && !conf.NoPodSubnet {
-		j.notef("the cluster does not tell its pod subnet; pools with a nodeMaskSize need --set podSubnet=CIDR")
+		j.notef("podSubnet is not set, so the node will claim no extra blocks; allow them with --set podSubnet=CIDR")
 	}
 
 	installed[t.name] = settings
@@ -128,7 +129,7 @@ func (in Installer) connect(ctx context.Context, j *job, t target, settings Sett
 	if in.NodeKubeconfig != "" {
 		return clientOf(in.NodeKubeconfig)
 	}
-	grant, err := j.renewKubeconfig(ctx, in.Layout, in.Account, node, time.Now())
+	grant, err := j.renewKubeconfig(ctx, in.Layout, in.Account, cluster.Node{Name: node}, time.Now())
 	if err != nil {
 		return nil, err
 	}

@@ -70,6 +70,7 @@ func (in Installer) findTarget(installed record) (target, error) {
 	if err != nil {
 		return target{}, err
 	}
+	name = cmp.Or(in.Conf, name)
 	if name == "" && in.SwitchOnly {
 		return target{}, fmt.Errorf("%q has no network to switch; install the network provider first, or leave out --switch-only", in.ConfDir)
 	}
@@ -89,11 +90,9 @@ func (in Installer) findTarget(installed record) (target, error) {
 	return t, nil
 }
 
-func (in Installer) podNetwork() (name string, err error) {
-	if in.Conf != "" {
-		return in.Conf, nil
-	}
-	paths, err := conflist.Files(in.ConfDir)
+// podNetwork names the file that the runtime gives to pods, if there is one.
+func (l Layout) podNetwork() (name string, err error) {
+	paths, err := conflist.Files(l.ConfDir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}

@@ -8,12 +8,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/credential"
 )
 
 // Renew replaces the kubeconfig that Install wrote if its token is due, or no
 // longer accepted. It does nothing on a node that is not installed.
-func (l Layout) Renew(ctx context.Context, account credential.Account, node string, now time.Time) (Report, error) {
+func (l Layout) Renew(ctx context.Context, account credential.Account, node cluster.Node, now time.Time) (Report, error) {
 	unlock, err := l.lock(ctx)
 	if err != nil {
 		return Report{}, err
@@ -30,7 +31,7 @@ func (l Layout) Renew(ctx context.Context, account credential.Account, node stri
 	return j.Report, err
 }
 
-func (j *job) renewKubeconfig(ctx context.Context, l Layout, account credential.Account, node string, now time.Time) (credential.Grant, error) {
+func (j *job) renewKubeconfig(ctx context.Context, l Layout, account credential.Account, node cluster.Node, now time.Time) (credential.Grant, error) {
 	current, _ := credential.Read(l.Kubeconfig()) // One that is missing or damaged is simply due.
 	grant, err := account.Renew(ctx, node, current.Token, now)
 	if err != nil {
@@ -45,7 +46,8 @@ func (j *job) renewKubeconfig(ctx context.Context, l Layout, account credential.
 }
 
 // Repair switches an installed file again if it has gone back to host-local,
-// as flannel's does whenever flannel starts. It makes a request only then.
+// as flannel's does whenever flannel starts, and one that has come to replace
+// the network that Install wrote. It makes a request only then.
 func (l Layout) Repair(ctx context.Context) (Report, error) {
 	unlock, err := l.lock(ctx)
 	if err != nil {
@@ -56,13 +58,17 @@ func (l Layout) Repair(ctx context.Context) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
+	// A provider that comes after the install would hand out the podCIDR a second time.
+	if first, _ := l.podNetwork(); first != "" && installed[createdName] != nil && installed[first] == nil {
+		installed[first] = installed[createdName]
+	}
 	j := &job{}
 	var failures []error
 	for _, name := range slices.Sorted(maps.Keys(installed)) {
 		// A file that is gone, or is now another IPAM's, is not for us to bring back.
 		if t, err := l.readTarget(name, installed); err == nil && t.displaces {
 			if err := l.switchAgain(ctx, j, t, installed); err != nil {
-				failures = append(failures, fmt.Errorf("%q is back on host-local, and cannot be switched: %w", l.conf(name), err))
+				failures = append(failures, fmt.Errorf("%q is on host-local, and cannot be switched: %w", l.conf(name), err))
 			}
 		}
 	}

@@ -16,7 +16,7 @@ const Protocol netlink.RouteProtocol = 113
 
 // An Outcome is the state of the node's routes after a Sync.
 type Outcome struct {
-	Added, Removed []Route
+	Added, Removed int
 	// Present counts the routes that the node has now.
 	Present int
 	// Complaints has an entry for each route that it should have and lacks, or
@@ -33,22 +33,17 @@ func Sync(c Cluster) (Outcome, error) {
 	wanted, complaints := c.Wanted(own)
 	out := Outcome{Complaints: complaints}
 
-	missing := make(map[Route]bool, len(wanted))
-	for _, r := range wanted {
-		missing[r] = true
-	}
 	for _, r := range own {
-		if missing[r] {
-			delete(missing, r)
+		if wanted.contains(r) {
 			out.Present++
 		} else if err := netlink.RouteDel(r.netlink()); err != nil && !errors.Is(err, unix.ESRCH) {
 			out.Complaints = append(out.Complaints, fmt.Errorf("cannot remove the route to %s: %w", r.Dst, explain(err)))
 		} else {
-			out.Removed = append(out.Removed, r)
+			out.Removed++
 		}
 	}
 	for _, r := range wanted {
-		if !missing[r] {
+		if own.contains(r) {
 			continue
 		}
 		// With another metric the kernel would take both, and one would hide the other.
@@ -60,13 +55,13 @@ func Sync(c Cluster) (Outcome, error) {
 			out.Complaints = append(out.Complaints, fmt.Errorf("no route to %s via %s: %w", r.Dst, r.Via, explain(err)))
 			continue
 		}
-		out.Added = append(out.Added, r)
+		out.Added++
 		out.Present++
 	}
 	return out, nil
 }
 
-func list() (own []Route, foreign map[netip.Prefix]bool, err error) {
+func list() (own Table, foreign map[netip.Prefix]bool, err error) {
 	foreign = map[netip.Prefix]bool{}
 	err = netlink.RouteListFilteredIter(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_MAIN}, netlink.RT_FILTER_TABLE, func(r netlink.Route) bool {
 		if r.Dst == nil {
@@ -80,6 +75,7 @@ func list() (own []Route, foreign map[netip.Prefix]bool, err error) {
 		}
 		return true
 	})
+	own.sort()
 	return own, foreign, err
 }
 

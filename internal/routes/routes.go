@@ -21,6 +21,23 @@ type Route struct {
 	Via netip.Addr
 }
 
+// A Table is routes in order. It does for a set, in a fraction of a map's memory.
+type Table []Route
+
+func compare(a, b Route) int { return cmp.Or(a.Dst.Compare(b.Dst), a.Via.Compare(b.Via)) }
+
+func (t Table) sort() { slices.SortFunc(t, compare) }
+
+func (t Table) contains(r Route) bool {
+	_, found := slices.BinarySearchFunc(t, r, compare)
+	return found
+}
+
+func (t Table) reaches(dst netip.Prefix) bool {
+	_, found := slices.BinarySearchFunc(t, dst, func(r Route, dst netip.Prefix) int { return r.Dst.Compare(dst) })
+	return found
+}
+
 // A Node is what routing needs to know of a Node.
 type Node struct {
 	Name, UID string
@@ -38,8 +55,8 @@ type Block struct {
 // A Cluster is all that the routes of one node follow from.
 type Cluster struct {
 	Self   string
-	Nodes  []Node
-	Blocks []Block
+	Nodes  []*Node
+	Blocks []*Block
 	Pools  []selector.Pool
 	// Reserved are the pod and service subnets, in which no block may lie.
 	Reserved []netip.Prefix
@@ -52,10 +69,11 @@ type Cluster struct {
 // A node writes its own blocks, so a block proves nothing by itself. Of two
 // that overlap, the later is bound to give way, and must not draw the traffic
 // of the other in the meantime.
-func (c Cluster) Wanted(have []Route) (wanted []Route, complaints []error) {
-	var taken disjoint
-	nodes := make(map[string]Node, len(c.Nodes))
-	route := func(dst netip.Prefix, to Node) error {
+func (c Cluster) Wanted(have Table) (wanted Table, complaints []error) {
+	wanted = make(Table, 0, len(c.Nodes)+len(c.Blocks))
+	taken := make(disjoint, 0, 2*len(c.Nodes)+len(c.Blocks))
+	nodes := make(map[string]*Node, len(c.Nodes))
+	route := func(dst netip.Prefix, to *Node) error {
 		if other, ok := taken.add(dst); !ok {
 			return fmt.Errorf("it overlaps %s", other)
 		}
@@ -87,10 +105,6 @@ func (c Cluster) Wanted(have []Route) (wanted []Route, complaints []error) {
 		}
 	}
 
-	routed := make(map[netip.Prefix]bool, len(have))
-	for _, r := range have {
-		routed[r.Dst] = true
-	}
 	subnets := blockSubnets(c.Pools)
 	for _, b := range slices.SortedFunc(slices.Values(c.Blocks), byAge) {
 		holder, exists := nodes[b.Node]
@@ -99,17 +113,18 @@ func (c Cluster) Wanted(have []Route) (wanted []Route, complaints []error) {
 		case b.PodCIDR, flat, !exists, b.NodeUID != "" && b.NodeUID != holder.UID:
 		case slices.ContainsFunc(c.Reserved, b.CIDR.Overlaps):
 			complain(b.CIDR, b.Node, fmt.Errorf("it overlaps the pod or service subnet %s", c.Reserved))
-		case !inPool && !routed[b.CIDR] && b.Node != c.Self:
+		case !inPool && b.Node != c.Self && !have.reaches(b.CIDR):
 			// Pods outlive their pool, so a route that was valid once stays.
 			complain(b.CIDR, b.Node, fmt.Errorf("pool %q has no subnet with a nodeMaskSize that holds it", b.Pool))
 		default:
 			complain(b.CIDR, b.Node, route(b.CIDR, holder))
 		}
 	}
+	wanted.sort()
 	return wanted, complaints
 }
 
-func byAge(a, b Block) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) }
+func byAge(a, b *Block) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) }
 
 type subnet struct {
 	cidr netip.Prefix

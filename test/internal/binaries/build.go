@@ -35,6 +35,7 @@ var builds = map[string]func() (string, error){
 	"bridge":     lazily(stockPlugins + "main/bridge"),
 	"loopback":   lazily(stockPlugins + "main/loopback"),
 	"macvlan":    lazily(stockPlugins + "main/macvlan"),
+	"portmap":    lazily(stockPlugins + "meta/portmap"),
 	"ptp":        lazily(stockPlugins + "main/ptp"),
 }
 

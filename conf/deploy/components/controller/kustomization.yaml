@@ -4,9 +4,10 @@ resources:
 - ../../../rbac/controller
 - deployment.yaml
 patches:
-# The podCIDRs come from pools, wherever kubeadm's pod subnet may be.
+# The podCIDRs come from pools, wherever kubeadm's pod subnet may be. Without
+# one, a node is installed only once it has its podCIDRs.
 - target: {kind: DaemonSet, name: ippool-ipam}
   patch: |
     - op: add
       path: /spec/template/spec/initContainers/0/args/-
-      value: --set=podSubnet=none
+      value: --set=podSubnet=

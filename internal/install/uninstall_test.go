@@ -1,0 +1,70 @@
+package install
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// installedNode returns a layout with the program and a kubeconfig, and with
+// files in ConfDir. $DATA in those stands for a data directory.
+func installedNode(t *testing.T, files map[string]string) Layout {
+	t.Helper()
+	l := Layout{BinDir: t.TempDir(), ConfDir: t.TempDir()}
+	j := &job{}
+	j.write(l.plugin(), []byte("program"), programMode)
+	j.write(l.Kubeconfig(), []byte("secret"), privateMode)
+	for name, text := range files {
+		j.write(l.conf(name), []byte(strings.ReplaceAll(text, "$DATA", t.TempDir())), confMode)
+	}
+	if err := j.commit(); err != nil {
+		t.Fatal(err)
+	}
+	return l
+}
+
+const byHand = `{"name": "n", "type": "ptp", "ipam": {"type": "ippool-ipam", "dataDir": "$DATA", "subnet": "10.0.0.0/24"}}`
+
+func TestUninstallLeavesWhatAnotherNetworkUses(t *testing.T) {
+	l := installedNode(t, map[string]string{"10-own.conf": byHand})
+	report, err := Uninstaller{Layout: l}.Uninstall(t.Context())
+	if err != nil || len(report.Changes) > 0 || len(report.Notes) != 1 || !strings.Contains(report.Notes[0], "10-own.conf") {
+		t.Fatalf("got %+v, %v", report, err)
+	}
+
+	if _, err := (Uninstaller{Layout: l, Conf: "10-own.conf"}).Uninstall(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	d, err := readDocument(l.conf("10-own.conf"))
+	if err != nil || d.ipamType() != hostLocal || exists(l.plugin()) || exists(l.ownDir()) {
+		t.Errorf("it is not all gone: %v\n%s", err, d.text)
+	}
+}
+
+func TestUninstallChangesNothingIfItCannotFinish(t *testing.T) {
+	const recorded = `{"10-own.conf": {}}`
+	for want, files := range map[string]map[string]string{
+		"no known podCIDR":  {"ippool-ipam.d/installed": recorded, "10-own.conf": strings.Replace(byHand, "subnet", "podSubnet", 1)},
+		"not a JSON object": {"ippool-ipam.d/installed": recorded, "10-own.conf": byHand[:20]},
+		"is damaged":        {"ippool-ipam.d/installed": recorded[:5], "10-own.conf": byHand},
+	} {
+		l := installedNode(t, files)
+		_, err := Uninstaller{Layout: l}.Uninstall(t.Context())
+		if err == nil || !strings.Contains(err.Error(), want) || !exists(l.plugin()) || !exists(l.Kubeconfig()) {
+			t.Errorf("got %v, want a refusal with %q that keeps every file", err, want)
+		}
+	}
+}
+
+func TestCommitStopsAtTheFirstFailure(t *testing.T) {
+	dir := t.TempDir()
+	j := &job{}
+	for _, name := range []string{"first", "first/impossible", "last"} {
+		j.write(filepath.Join(dir, name), nil, confMode)
+	}
+	err := j.commit()
+	if left, _ := os.ReadDir(dir); err == nil || len(j.Changes) != 1 || len(left) != 1 {
+		t.Errorf("got %v, with the changes %v and the files %v", err, j.Changes, left)
+	}
+}
