@@ -3,12 +3,11 @@
 package forecast
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
+	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/internal/plan"
@@ -17,20 +16,22 @@ import (
 
 // A Forecaster is a network in a cluster. It is not safe for concurrent use.
 type Forecaster struct {
-	conf     *netconf.Config
-	objects  cluster.Objects
-	set      *selector.Set
-	profiles []profile // one for each pool
+	conf    *netconf.Config
+	objects cluster.Objects
+	set     *selector.Set
+	// selectors has the pools with nothing but those, which is quicker to ask.
+	selectors *selector.Set
+	profiles  []profile // one for each pool
 
 	earlier *Forecaster // the cluster before a change, or nil
 
-	nodes     map[string]*cluster.Node
-	audiences map[string][]selector.Pod  // by pool, if it names namespaces or networks
-	blocks    map[string][]cluster.Block // the extra ones, by node
-	planners  map[plannerKey]*plan.Planner
-	free      map[subnetKey]uint64
-	claimed   []netip.Prefix   // see taken
-	facts     map[string]Facts // by node
+	nodes    map[string]*cluster.Node
+	blocks   map[string][]cluster.Block // the extra ones, by node
+	scopes   map[string]*scope          // by the pools' bearings
+	planners map[plannerKey]*plan.Planner
+	free     map[subnetKey]uint64
+	claimed  []netip.Prefix   // see taken
+	facts    map[string]Facts // by node
 }
 
 // Facts are what only a node itself knows. For any other node, the forecast
@@ -55,9 +56,10 @@ func New(conf *netconf.Config, objects cluster.Objects) *Forecaster {
 		conf:      conf,
 		objects:   objects,
 		set:       selector.Compile(objects.Pools, selector.Options{RelaxSizeRules: conf.RelaxSizeRules}),
+		selectors: selectorsOf(objects.Pools),
+		profiles:  profilesOf(objects.Pools, conf.Name),
 		nodes:     map[string]*cluster.Node{},
-		profiles:  profilesOf(objects.Pools),
-		audiences: map[string][]selector.Pod{},
+		scopes:    map[string]*scope{},
 		blocks:    map[string][]cluster.Block{},
 		planners:  map[plannerKey]*plan.Planner{},
 		free:      map[subnetKey]uint64{},
@@ -66,29 +68,12 @@ func New(conf *netconf.Config, objects cluster.Objects) *Forecaster {
 	for i, node := range objects.Nodes {
 		f.nodes[node.Name] = &objects.Nodes[i]
 	}
-	for _, p := range objects.Pools {
-		for _, namespace := range orElse(p.Spec.Namespaces, "") {
-			for _, network := range orElse(p.Spec.Networks, conf.Name) {
-				pod := selector.Pod{Namespace: strings.TrimSpace(namespace), Network: strings.TrimSpace(network)}
-				if pod != f.Ordinary() {
-					f.audiences[p.Name] = append(f.audiences[p.Name], pod)
-				}
-			}
-		}
-	}
 	for _, b := range objects.Blocks {
 		if !b.PodCIDR {
 			f.blocks[b.Node] = append(f.blocks[b.Node], b)
 		}
 	}
 	return f
-}
-
-func orElse(names []string, other string) []string {
-	if len(names) == 0 {
-		return []string{other}
-	}
-	return names
 }
 
 // After returns the Forecaster of the cluster once it has changed into
@@ -127,35 +112,6 @@ func (f *Forecaster) Verdicts(node cluster.Node, pod selector.Pod) []selector.Ve
 	return f.set.Select(selector.Node{Name: node.Name, Labels: node.Labels, PodCIDRs: parsed.PodCIDRs}, pod).Verdicts
 }
 
-// Audiences returns the pods that may fare differently on a node: the
-// ordinary one first, then one for each namespace and network that its pools name.
-func (f *Forecaster) Audiences(node cluster.Node) []selector.Pod {
-	return f.audiencesOf(f.matching(node))
-}
-
-// matching returns the pools whose selectors match a node, or might.
-func (f *Forecaster) matching(node cluster.Node) map[string]bool {
-	matching := map[string]bool{}
-	for _, v := range f.Verdicts(node, f.Ordinary()) {
-		if v.Outcome != selector.SelectorMismatch {
-			matching[v.Pool] = true
-		}
-	}
-	return matching
-}
-
-func (f *Forecaster) audiencesOf(matching map[string]bool) []selector.Pod {
-	pods := []selector.Pod{f.Ordinary()}
-	for _, pool := range f.objects.Pools {
-		for _, pod := range f.audiences[pool.Name] {
-			if matching[pool.Name] && f.conf.UsesKubernetes() && !slices.Contains(pods, pod) {
-				pods = append(pods, pod)
-			}
-		}
-	}
-	return pods
-}
-
 // Blocks returns the extra blocks that a node may use.
 func (f *Forecaster) Blocks(node cluster.Node) []cluster.Block {
 	if facts, ok := f.facts[node.Name]; ok {
@@ -167,7 +123,7 @@ func (f *Forecaster) Blocks(node cluster.Node) []cluster.Block {
 // OfEarlierNode reports whether a block was claimed by a Node of the same name
 // that has been deleted since.
 func OfEarlierNode(b cluster.Block, node cluster.Node) bool {
-	return b.NodeUID != "" && node.UID != "" && b.NodeUID != node.UID
+	return node.UID != "" && !blocks.BelongsTo(b, node.UID)
 }
 
 // Outcome returns what an ADD for a pod that requests no address would do.
@@ -218,34 +174,6 @@ func (f *Forecaster) confOf(network string) *netconf.Config {
 		conf.Name, conf.GatewayBridge, conf.RangeSets = network, "", nil
 	}
 	return &conf
-}
-
-// bridge predicts the IPv4 subnet that a node's gateway bridge took from
-// its first pod. A block of this network can only have been claimed while the
-// bridge had no other, so it goes before the podCIDR.
-func (f *Forecaster) bridge(of *cluster.Node) []netip.Prefix {
-	if f.earlier != nil {
-		return f.earlier.bridge(cmp.Or(f.earlier.nodes[of.Name], of))
-	}
-	node, err := f.planner(f.conf.Name).Node(*of)
-	if err != nil {
-		return nil
-	}
-	for _, b := range f.Blocks(*of) {
-		if s, used := node.Uses(b); used && b.CIDR.Addr().Is4() && !f.servesOnlyOthers(b.Pool) && !slices.ContainsFunc(node.PodCIDRs, b.CIDR.Overlaps) {
-			return []netip.Prefix{plan.BlockRange(f.conf, s, b.CIDR).Subnet}
-		}
-	}
-	if i := slices.IndexFunc(node.PodCIDRs, func(p netip.Prefix) bool { return p.Addr().Is4() }); i >= 0 {
-		return node.PodCIDRs[i : i+1]
-	}
-	return nil
-}
-
-func (f *Forecaster) servesOnlyOthers(pool string) bool {
-	return slices.ContainsFunc(f.objects.Pools, func(p selector.Pool) bool {
-		return p.Name == pool && len(p.Spec.Networks) > 0 && !slices.Contains(p.Spec.Networks, f.conf.Name)
-	})
 }
 
 // refusals returns the claims in a plan that would fail.

@@ -4,99 +4,111 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/plan"
-	"github.com/ippool-ipam/ippool-ipam/pkg/podsubnet"
+	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
 
-// A profile is what decides which pods a pool can make a difference to.
-type profile struct {
-	namespaces []string
-	subnets    []netip.Prefix
-	// reserves says that it names namespaces, and so keeps other pods out of
-	// addresses that a pool for all namespaces has too.
-	reserves bool
-}
-
-func profilesOf(pools []selector.Pool) []profile {
-	profiles := make([]profile, len(pools))
-	var common []netip.Prefix
-	for i, pool := range pools {
-		p := &profiles[i]
-		for _, namespace := range pool.Spec.Namespaces {
-			p.namespaces = append(p.namespaces, strings.TrimSpace(namespace))
-		}
-		for _, s := range pool.Spec.Subnets {
-			if cidr, err := podsubnet.ParseCIDR(s.CIDR); err == nil {
-				p.subnets = append(p.subnets, cidr)
-			}
-		}
-		if len(p.namespaces) == 0 {
-			common = append(common, p.subnets...)
-		}
-	}
-	for i, p := range profiles {
-		profiles[i].reserves = len(p.namespaces) > 0 && p.overlaps(common)
-	}
-	return profiles
-}
-
-func (p profile) overlaps(others []netip.Prefix) bool {
-	return slices.ContainsFunc(p.subnets, func(s netip.Prefix) bool { return slices.ContainsFunc(others, s.Overlaps) })
+// Audiences returns the pods that may fare differently on a node: the
+// ordinary one first, then one for each namespace and network that its pools name.
+func (f *Forecaster) Audiences(node cluster.Node) []selector.Pod {
+	return slices.Clone(f.scopeOf(node).audiences)
 }
 
 // Outcomes returns the outcome for each of a node's [Forecaster.Audiences], and
 // for any other pods given. It is for going through a whole cluster: each plan
 // is made from only the pools that bear on it, so its verdicts lack the rest.
 func (f *Forecaster) Outcomes(node cluster.Node, others ...selector.Pod) []Outcome {
-	matching := f.matching(node)
-	pods := f.audiencesOf(matching)
-	for _, pod := range others {
-		if !slices.Contains(pods, pod) {
-			pods = append(pods, pod)
+	s := f.scopeOf(node)
+	pods := appendNew(slices.Clip(s.audiences), others)
+	bridge := sync.OnceValue(func() []netip.Prefix { return f.bridge(&node) })
+	outcomes := make([]Outcome, len(pods))
+	for i, pod := range pods {
+		outcomes[i] = f.outcome(f.plannerIn(s, pod), node, pod, bridge)
+	}
+	return outcomes
+}
+
+// A scope is what is shared by the nodes on which every pool has the same bearing.
+type scope struct {
+	bearings  []bearing // one for each pool
+	audiences []selector.Pod
+	planners  map[selector.Pod]*plan.Planner
+}
+
+func (f *Forecaster) scopeOf(node cluster.Node) *scope {
+	bearings := f.bearingsOn(node)
+	if s := f.scopes[string(bearings)]; s != nil {
+		return s
+	}
+	s := &scope{bearings, []selector.Pod{f.Ordinary()}, map[selector.Pod]*plan.Planner{}}
+	for i, b := range bearings {
+		if (b == onNamespaces || b == onAll) && f.conf.UsesKubernetes() {
+			s.audiences = appendNew(s.audiences, f.profiles[i].audience)
 		}
 	}
+	f.scopes[string(bearings)] = s
+	return s
+}
 
+func (f *Forecaster) bearingsOn(node cluster.Node) []bearing {
+	matches := make(map[string]bool, len(f.profiles))
+	for _, v := range f.selectors.Select(selector.Node{Labels: node.Labels}, selector.Pod{}).Verdicts {
+		if v.Outcome != selector.SelectorMismatch {
+			matches[v.Pool] = true
+		}
+	}
 	parsed, _ := node.Parse() // The outcomes have the error.
 	podCIDRs := parsed.PodCIDRs
 	for _, r := range slices.Concat(f.conf.RangeSets...) {
 		podCIDRs = append(podCIDRs, r.Subnet)
 	}
-	var common []int
-	own := map[string][]int{} // by namespace
+	bearings := make([]bearing, len(f.profiles))
 	for i, p := range f.profiles {
-		switch pool := f.objects.Pools[i]; {
-		// Naming a network takes it from the general pools on every node.
-		case len(pool.Spec.Networks) > 0, matching[pool.Name] && (len(p.namespaces) == 0 || p.reserves || p.overlaps(podCIDRs)):
-			common = append(common, i)
-		case matching[pool.Name]:
-			for _, namespace := range p.namespaces {
-				own[namespace] = append(own[namespace], i)
-			}
-		}
+		bearings[i] = p.bearing(matches[f.objects.Pools[i].Name], podCIDRs)
 	}
-
-	bridge := sync.OnceValue(func() []netip.Prefix { return f.bridge(&node) })
-	outcomes := make([]Outcome, len(pods))
-	for i, pod := range pods {
-		outcomes[i] = f.outcome(f.plannerOf(pod.Network, slices.Concat(common, slices.Compact(own[pod.Namespace]))), node, pod, bridge)
-	}
-	return outcomes
+	return bearings
 }
 
-// plannerOf returns the planner of some of the pools, given by index.
-func (f *Forecaster) plannerOf(network string, indexes []int) *plan.Planner {
-	key := plannerKey{network, fmt.Sprint(indexes)}
-	if f.planners[key] == nil {
-		pools := make([]selector.Pool, len(indexes))
-		for i, index := range indexes {
-			pools[i] = f.objects.Pools[index]
-		}
-		f.planners[key] = plan.NewPlanner(f.confOf(network), pools)
+func selectorsOf(pools []selector.Pool) *selector.Set {
+	bare := make([]selector.Pool, len(pools))
+	for i, p := range pools {
+		bare[i] = selector.Pool{Name: p.Name, Spec: v1alpha1.IPPoolSpec{NodeSelector: p.Spec.NodeSelector}}
 	}
-	return f.planners[key]
+	return selector.Compile(bare, selector.Options{})
+}
+
+// plannerIn returns a planner of the pools that bear on a pod.
+func (f *Forecaster) plannerIn(s *scope, pod selector.Pod) *plan.Planner {
+	if planner := s.planners[pod]; planner != nil {
+		return planner
+	}
+	var (
+		indexes []int
+		pools   []selector.Pool
+	)
+	for i, b := range s.bearings {
+		if b == onAll || b == onNetworks || b == onNamespaces && slices.Contains(f.profiles[i].namespaces, pod.Namespace) {
+			indexes, pools = append(indexes, i), append(pools, f.objects.Pools[i])
+		}
+	}
+	// Scopes that differ only in other namespaces' pools share the planner.
+	key := plannerKey{pod.Network, fmt.Sprint(indexes)}
+	if f.planners[key] == nil {
+		f.planners[key] = plan.NewPlanner(f.confOf(pod.Network), pools)
+	}
+	s.planners[pod] = f.planners[key]
+	return s.planners[pod]
+}
+
+func appendNew(pods, more []selector.Pod) []selector.Pod {
+	for _, pod := range more {
+		if !slices.Contains(pods, pod) {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
 }

@@ -1,0 +1,89 @@
+package forecast
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
+	"github.com/ippool-ipam/ippool-ipam/pkg/podsubnet"
+	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
+)
+
+// A profile is what decides which pods a pool can make a difference to.
+type profile struct {
+	// audience has a pod for each namespace and network that the pool names.
+	audience      []selector.Pod
+	namespaces    []string
+	namesNetworks bool
+	subnets       []netip.Prefix
+	// reserves says that it names namespaces, and so keeps other pods out of
+	// addresses that a pool for all namespaces has too.
+	reserves bool
+}
+
+func profilesOf(pools []selector.Pool, network string) []profile {
+	profiles := make([]profile, len(pools))
+	var common []netip.Prefix
+	for i, pool := range pools {
+		profiles[i] = profileOf(pool.Spec, network)
+		if len(pool.Spec.Namespaces) == 0 {
+			common = append(common, profiles[i].subnets...)
+		}
+	}
+	for i, p := range profiles {
+		profiles[i].reserves = len(p.namespaces) > 0 && p.overlaps(common)
+	}
+	return profiles
+}
+
+func profileOf(spec v1alpha1.IPPoolSpec, ownNetwork string) profile {
+	p := profile{namesNetworks: len(spec.Networks) > 0}
+	for _, namespace := range spec.Namespaces {
+		p.namespaces = append(p.namespaces, strings.TrimSpace(namespace))
+	}
+	for _, namespace := range orElse(p.namespaces, "") {
+		for _, network := range orElse(spec.Networks, ownNetwork) {
+			p.audience = append(p.audience, selector.Pod{Namespace: namespace, Network: strings.TrimSpace(network)})
+		}
+	}
+	for _, s := range spec.Subnets {
+		if cidr, err := podsubnet.ParseCIDR(s.CIDR); err == nil {
+			p.subnets = append(p.subnets, cidr)
+		}
+	}
+	return p
+}
+
+func orElse(names []string, other string) []string {
+	if len(names) == 0 {
+		return []string{other}
+	}
+	return names
+}
+
+func (p profile) overlaps(others []netip.Prefix) bool {
+	return slices.ContainsFunc(p.subnets, func(s netip.Prefix) bool { return slices.ContainsFunc(others, s.Overlaps) })
+}
+
+// A bearing says which of a node's pods a pool makes a difference to.
+type bearing = byte
+
+const (
+	onNone       bearing = iota
+	onNetworks           // It does not match, but still takes its networks from the general pools.
+	onNamespaces         // only those that it names
+	onAll
+)
+
+func (p profile) bearing(matches bool, podCIDRs []netip.Prefix) bearing {
+	switch {
+	case !matches && p.namesNetworks:
+		return onNetworks
+	case !matches:
+		return onNone
+	case p.namesNetworks || len(p.namespaces) == 0 || p.reserves || p.overlaps(podCIDRs):
+		return onAll
+	}
+	return onNamespaces
+}
