@@ -19,7 +19,7 @@ func TestNodePodCIDRs(t *testing.T) {
 		`{"podCIDRs":["10.0.1.0/24","10.0.2.0/24"]}`:                       "one of each family",
 		`{"podCIDRs":["10.0.1.0/31"]}`:                                     "give the node a /30",
 		`{"podCIDRs":["fd00::/127"]}`:                                      "give the node a /126",
-		`{"podCIDRs":["x"]}`:                                               `node "n1": spec.podCIDRs: "x"`,
+		`{"podCIDRs":["x"]}`:                                               `spec.podCIDRs: "x"`,
 	} {
 		node, err := DecodeNode([]byte(`{"metadata":{"name":"n1"},"status":{},"spec":` + spec + `}`))
 		if err != nil {

@@ -31,11 +31,11 @@ func (n Node) Parse() (selector.Node, error) {
 	}
 	cidrs, err := podsubnet.Parse(strings.Join(n.PodCIDRs, ","))
 	if err != nil {
-		return selector.Node{}, fmt.Errorf("node %q: spec.podCIDRs: %w", n.Name, err)
+		return selector.Node{}, fmt.Errorf("spec.podCIDRs: %w", err)
 	}
 	for _, cidr := range cidrs {
 		if longest := cidr.Addr().BitLen() - minPodCIDRHostBits; cidr.Bits() > longest {
-			return selector.Node{}, fmt.Errorf("node %q: spec.podCIDRs: %s has no room for a gateway and a pod; give the node a /%d or larger", n.Name, cidr, longest)
+			return selector.Node{}, fmt.Errorf("spec.podCIDRs: %s has no room for a gateway and a pod; give the node a /%d or larger", cidr, longest)
 		}
 	}
 	node.PodCIDRs = cidrs

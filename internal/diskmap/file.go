@@ -2,6 +2,8 @@ package diskmap
 
 import (
 	"errors"
+	"fmt"
+	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +23,15 @@ func (o Options) open(path string, flag int) (File, int64, error) {
 		file = o.Wrap(file)
 	}
 	return file, info.Size(), nil
+}
+
+// readAt counts a bad sector as damage, which a rewrite of the file mends.
+func readAt(file io.ReaderAt, b []byte, offset int64) error {
+	_, err := file.ReadAt(b, offset)
+	if errors.Is(err, unix.EIO) {
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return err
 }
 
 // dataFile syncs data without timestamps, which spares the file system a

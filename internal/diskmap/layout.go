@@ -44,7 +44,7 @@ func encodeHeader(version, buckets uint32) []byte {
 // readHeader returns the number of buckets in a file of the given size.
 func readHeader(file io.ReaderAt, size int64, known uint32) (uint32, error) {
 	b := make([]byte, min(size, int64(headerSize)))
-	if _, err := file.ReadAt(b, 0); err != nil {
+	if err := readAt(file, b, 0); err != nil {
 		return 0, err
 	}
 	if len(b) < identitySize || string(b[:len(magic)]) != magic || !endsInChecksum(b[:identitySize]) {

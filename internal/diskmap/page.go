@@ -68,7 +68,7 @@ var buffers = sync.Pool{New: func() any { return new([pageSize]byte) }}
 func readPage(file io.ReaderAt, offset int64) (*page, error) {
 	buf := buffers.Get().(*[pageSize]byte)
 	defer buffers.Put(buf)
-	if _, err := file.ReadAt(buf[:], offset); err != nil {
+	if err := readAt(file, buf[:], offset); err != nil {
 		return nil, err
 	}
 	p, ok := decodePage(buf[:])

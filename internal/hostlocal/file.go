@@ -67,6 +67,15 @@ func (d Dir) Files() ([]File, error) {
 	return files, nil
 }
 
+// TakenSince returns the time of an address's file, if it has one. It needs no lock.
+func (d Dir) TakenSince(ip netip.Addr) (time.Time, bool) {
+	info, err := os.Lstat(d.join(ip.String()))
+	if err != nil {
+		return time.Time{}, false
+	}
+	return info.ModTime(), true
+}
+
 func parseOwner(content string) (containerID, ifName string) {
 	containerID, ifName, _ = strings.Cut(strings.TrimSpace(content), separator)
 	if len(containerID) > MaxContainerID || utils.ValidateContainerID(containerID) != nil {

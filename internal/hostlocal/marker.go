@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/containernetworking/cni/pkg/utils"
 )
 
 // A Marker is an empty file that says ippool-ipam has used the directory, and
@@ -37,17 +39,24 @@ func (d Dir) Mark(from, to Marker) error {
 	return os.WriteFile(d.join(string(to)), nil, 0o600)
 }
 
-// SharedNetworks returns the networks under dataDir that are marked Shared.
-func SharedNetworks(dataDir string) ([]string, error) {
+// Networks returns the names of the networks under dataDir, by their markers.
+func Networks(dataDir string) (map[Marker][]string, error) {
 	entries, err := os.ReadDir(dataDir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	var names []string
+	names := map[Marker][]string{}
 	for _, entry := range entries {
-		if (Dir{Path: filepath.Join(dataDir, entry.Name())}).Marker() == Shared {
-			names = append(names, entry.Name())
+		if utils.ValidateNetworkName(entry.Name()) == nil {
+			marker := Dir{Path: filepath.Join(dataDir, entry.Name())}.Marker()
+			names[marker] = append(names[marker], entry.Name())
 		}
 	}
 	return names, nil
+}
+
+// SharedNetworks returns the networks under dataDir that are marked Shared.
+func SharedNetworks(dataDir string) ([]string, error) {
+	names, err := Networks(dataDir)
+	return names[Shared], err
 }

@@ -64,8 +64,7 @@ func (c *call) newAddition() (*addition, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &addition{call: c, conf: conf, leases: c.ledger(), pod: args.Pod}
-	a.leases.Shared = conf.UsesKubernetes()
+	a := &addition{call: c, conf: conf, leases: conf.Ledger(c.Host, c.log), pod: args.Pod}
 	if a.request, err = conf.Request(args); err != nil {
 		return nil, err
 	}

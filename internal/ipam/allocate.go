@@ -1,12 +1,9 @@
 package ipam
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
-	"slices"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
@@ -79,38 +76,4 @@ func (a *addition) allocate(tx *ledger.Tx, p plan.Plan, request netconf.Request)
 		shortage.Misses = append(shortage.Misses, plan.Miss{Step: step, Need: &need})
 	}
 	return shortage
-}
-
-// repeat answers an ADD for an attachment that has a lease. It reports whether
-// the lease is kept; if not, it has released it.
-func (a *addition) repeat(tx *ledger.Tx, held alloc.Lease, p plan.Plan, request netconf.Request) (bool, error) {
-	if a.isAttached(tx, held) {
-		// A result would be worse: ptp would fail to make the interface again,
-		// and roll back with a DEL that frees a live address.
-		return false, fail(CodeAttached, "%s is already attached with %s; send DEL before another ADD", held.Holder(), held.IPs())
-	}
-	granted := !slices.ContainsFunc(request.IPs, func(ip netip.Addr) bool { return !slices.Contains(held.IPs(), ip) })
-	described, step, current := p.Describe(held)
-	complete := !slices.ContainsFunc(described.Addresses, func(addr alloc.Address) bool { return !addr.Subnet.IsValid() })
-	switch {
-	case tx.Dead(held) && (!granted || !complete), a.Host.Rebooted(held.Bound) && !current && len(p.Steps) > 0:
-		tx.Release(held.Attachment, ledger.Reclaimed)
-		return false, nil
-	case !granted:
-		return false, &plan.RequestError{Origin: request.Origin, Problem: fmt.Sprintf(
-			"asks for %s, but %s already holds %s; send DEL first", request.IPs, held.Holder(), held.IPs())}
-	case !complete:
-		return false, fail(CodeAttached, "%s holds %s from host-local, which is in none of the network's ranges now; send DEL before another ADD", held.Holder(), held.IPs())
-	}
-	described.Netns, described.Pod = a.netns, cmp.Or(a.pod, held.Pod)
-	tx.Rebind(described)
-	a.lease, a.step = described, step
-	return true, nil
-}
-
-func (a *addition) isAttached(tx *ledger.Tx, held alloc.Lease) bool {
-	if held.Netns == (alloc.Netns{}) {
-		held.Netns = a.netns // host-local records none; this one is the likeliest.
-	}
-	return tx.Attached(held)
 }

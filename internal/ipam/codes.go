@@ -3,6 +3,7 @@ package ipam
 import (
 	"errors"
 	"strings"
+	"syscall"
 
 	"github.com/containernetworking/cni/pkg/types"
 
@@ -10,8 +11,6 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/internal/plan"
 	"github.com/ippool-ipam/ippool-ipam/internal/source"
-	"github.com/ippool-ipam/ippool-ipam/internal/statefile"
-	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
 // The plugin's own error codes, above the range that the specification keeps.
@@ -31,7 +30,7 @@ func (c *call) describe(err error) *types.Error {
 	switch code := Code(err); {
 	case filelock.IsBusy(err):
 		return fail(code, "gave up after ipam.timeout (%v): %v", c.base.Timeout, err)
-	case code != types.ErrIOFailure || errors.Is(err, alloc.ErrNewerFormat) || errors.Is(err, statefile.ErrNewer):
+	case code != types.ErrIOFailure || !is[syscall.Errno](err):
 		return fail(code, "%v", err)
 	default:
 		return fail(code, "cannot use the state in %q: %s; check that the disk is sound, writable and has room",

@@ -22,8 +22,6 @@ import (
 // A Plugin is the verbs on one host. Their errors are of type [*types.Error].
 type Plugin struct {
 	Host *liveness.Host
-	// Wrap, if set, stands between the plugin and the lease files that it writes.
-	Wrap func(alloc.File) alloc.File
 }
 
 // A call is one invocation of a verb.
@@ -68,12 +66,7 @@ func (c *call) attachment() alloc.Attachment {
 	return alloc.Attachment{Network: c.base.Name, ContainerID: c.args.ContainerID, IfName: c.args.IfName}
 }
 
-// ledger returns the leases of the call's network alone.
-func (c *call) ledger() ledger.Ledger {
-	l := c.base.Ledger(c.Host, c.log)
-	l.Wrap = c.Wrap
-	return l
-}
+func (c *call) ledger() ledger.Ledger { return c.base.Ledger(c.Host, c.log) }
 
 func clip(id string) string { return id[:min(len(id), hostlocal.MaxContainerID)] }
 

@@ -35,8 +35,11 @@ func (p Plugin) Status(args *skel.CmdArgs) error {
 // awaitNode asks the source only if the cached snapshot, however old, will not do.
 func (c *call) awaitNode(ctx context.Context, conf *netconf.Config) error {
 	src := source.New(conf, c.Host.Now, c.log)
-	if cached := src.Cached().Snapshot; cached != nil && !c.Host.Rebooted(cached.Taken) && isReady(conf, *cached) {
-		return nil
+	if cached := src.Cached().Snapshot; cached != nil && isReady(conf, *cached) {
+		// Manifests that once were good fail only by a slip in some pool.
+		if conf.Manifests != "" || !c.Host.Rebooted(cached.Taken) {
+			return nil
+		}
 	}
 	snapshot, err := src.Refresh(ctx)
 	if err != nil || isReady(conf, snapshot) {

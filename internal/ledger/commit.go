@@ -13,7 +13,7 @@ func (tx *Tx) commit() error {
 	stamp := hostlocal.NewStamp()
 	touched := tx.touched()
 	for _, n := range touched {
-		tx.db.SetMark(n.sealMark(), stamp)
+		tx.db.SetMark(sealMark(n.name), stamp)
 	}
 	heirs := tx.heirs()
 	if err := tx.Err(); err != nil {
@@ -22,7 +22,7 @@ func (tx *Tx) commit() error {
 	if err := tx.removeFiles(tx.removed, heirs); err != nil {
 		return err
 	}
-	if !tx.stored {
+	if tx.mode == removingFiles {
 		tx.logFilesOnly()
 		return nil
 	}

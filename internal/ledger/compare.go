@@ -28,15 +28,23 @@ type finding struct {
 
 type findings map[netip.Addr]finding
 
-func compare(leases []alloc.Lease, files []hostlocal.File) findings {
+func (tx *Tx) compare(leases []alloc.Lease, files []hostlocal.File) findings {
 	found, onDisk := findings{}, map[netip.Addr]hostlocal.File{}
 	for _, f := range files {
 		found[f.IP], onDisk[f.IP] = finding{verdict: foreign}, f
 	}
 	for _, l := range leases {
 		for _, written := range filesOf(l) {
-			if f, ok := onDisk[written.IP]; ok && judge(f, written) > found[f.IP].verdict {
-				found[f.IP] = finding{judge(f, written), l.Attachment}
+			f, ok := onDisk[written.IP]
+			if !ok {
+				continue
+			}
+			v := judge(f, written)
+			if v == foreign && f.Content() == written.Content() && tx.inUse(l) {
+				v = torn // It was copied or touched, for its pod is still where it was.
+			}
+			if v > found[f.IP].verdict {
+				found[f.IP] = finding{v, l.Attachment}
 			}
 		}
 	}
@@ -54,6 +62,8 @@ func (found findings) of(l alloc.Lease, ip netip.Addr) verdict {
 func judge(onDisk, written hostlocal.File) verdict {
 	sameOwner, sameTime := onDisk.Content() == written.Content(), onDisk.ModTime.Equal(written.ModTime)
 	switch {
+	case written.ContainerID == "" && sameTime:
+		return intact
 	case sameOwner && (sameTime || onDisk.ModTime.Equal(written.ModTime.Truncate(time.Second))):
 		return intact // Some file systems keep whole seconds.
 	case !sameOwner && strings.HasPrefix(written.Content(), onDisk.Content()):

@@ -32,12 +32,18 @@ func (tx *Tx) note(change Change, lease alloc.Lease) {
 	tx.events = append(tx.events, event{change, lease})
 }
 
+func (tx *Tx) hasAdopted() bool {
+	return slices.ContainsFunc(tx.events, func(e event) bool { return e.change == Adopted })
+}
+
 // logEvents logs a transaction that reached the store.
 func (tx *Tx) logEvents() {
-	if err := tx.Damage(); err != nil {
+	if err := tx.Damage(); err != nil && !tx.damageLogged {
+		tx.damageLogged = true
 		tx.ledger.Log.Warn("rebuilt the store and kept the old one as store.damaged", slog.String("cause", err.Error()))
 	}
 	tx.log(tx.events)
+	tx.events = nil
 }
 
 // logFilesOnly logs a transaction that only removed files.

@@ -49,44 +49,56 @@ type Ledger struct {
 	Wrap func(alloc.File) alloc.File
 }
 
+// A mode is what a transaction may write.
 type mode int
 
 const (
-	viewing mode = iota
-	releasing
-	allocating
+	viewing       mode = iota // nothing
+	removingFiles             // only address files, as there is no store yet
+	releasing                 // what needs no new space
+	allocating                // anything
 )
 
 // Add runs fn in a transaction that may allocate, and commits if fn succeeds.
 // fn may run twice, if the store proves damaged.
 func (l Ledger) Add(ctx context.Context, fn func(*Tx) error) error {
-	return l.store().Update(ctx, l.transaction(ctx, allocating, true, fn))
+	return l.store().Update(ctx, l.transaction(ctx, allocating, fn))
 }
 
 // Update is like Add for transactions that only release. It creates no state
 // and works on a full disk.
 func (l Ledger) Update(ctx context.Context, fn func(*Tx) error) error {
 	if store := l.store(); store.Exists() {
-		return store.Update(ctx, l.transaction(ctx, releasing, true, fn))
+		return store.Update(ctx, l.transaction(ctx, releasing, fn))
 	}
-	return l.store().View(ctx, l.transaction(ctx, releasing, false, fn))
+	return l.store().View(ctx, l.transaction(ctx, removingFiles, fn))
 }
 
 // View runs fn on what the next transaction would see, and changes nothing.
 // Whatever fn releases is released for its own eyes only.
 func (l Ledger) View(ctx context.Context, fn func(*Tx) error) error {
-	return l.store().View(ctx, l.transaction(ctx, viewing, false, fn))
+	return l.store().View(ctx, l.transaction(ctx, viewing, fn))
 }
 
-func (l Ledger) transaction(ctx context.Context, mode mode, stored bool, fn func(*Tx) error) func(*alloc.Tx) error {
+func (l Ledger) transaction(ctx context.Context, mode mode, fn func(*Tx) error) func(*alloc.Tx) error {
 	return func(db *alloc.Tx) error {
-		tx := &Tx{ledger: l, db: db, mode: mode, stored: stored}
+		tx := &Tx{ledger: l, db: db, mode: mode}
 		defer tx.unlock()
 		if err := tx.begin(ctx); err != nil {
 			return err
 		}
+		if mode == allocating && tx.hasAdopted() {
+			// Even if fn fails for want of an address: only a lease on record
+			// can be proven dead by the next reboot.
+			if err := tx.commit(); err != nil {
+				return err
+			}
+		}
 		if err := fn(tx); err != nil || mode == viewing {
 			return err
+		}
+		if mode == allocating {
+			db.SetMark(bootMark, tx.bootHash())
 		}
 		return tx.commit()
 	}

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"os"
 	"slices"
 	"syscall"
@@ -20,7 +21,7 @@ type network struct {
 	unmended   bool // it lacks files that could not be written, and must stay unsealed
 }
 
-func (n *network) sealMark() string { return "seal/" + n.name }
+func sealMark(network string) string { return "seal/" + network }
 
 // begin locks the directories in scope, always in the same order, and brings
 // the store up to date with them.
@@ -33,11 +34,12 @@ func (tx *Tx) begin(ctx context.Context) error {
 	tx.space = spaceOf(own, marker)
 	names := []string{own}
 	if marker == hostlocal.Shared {
-		peers, err := hostlocal.SharedNetworks(tx.ledger.DataDir)
+		byMarker, err := hostlocal.Networks(tx.ledger.DataDir)
 		if err != nil {
 			return err
 		}
-		names = append(names, peers...)
+		names = append(names, byMarker[hostlocal.Shared]...)
+		tx.neighbours = byMarker[hostlocal.Unmarked]
 		slices.Sort(names)
 	}
 	if tx.mode == allocating {
@@ -55,12 +57,15 @@ func (tx *Tx) begin(ctx context.Context) error {
 
 // wantedMarker says which address space the network belongs in.
 func (tx *Tx) wantedMarker() hostlocal.Marker {
-	current := tx.ledger.dir(tx.ledger.Network).Marker()
+	dir := tx.ledger.dir(tx.ledger.Network)
+	current := dir.Marker()
 	switch {
 	case tx.ledger.Shared:
 		return hostlocal.Shared
 	case current == hostlocal.Private, current == hostlocal.Shared && tx.mode != allocating:
 		return current // DEL may come with any configuration at all.
+	case current == hostlocal.Shared && !dir.Sealed(tx.db.Mark(sealMark(tx.ledger.Network))):
+		return current // The store may not know all its pods.
 	}
 	// A network that no longer draws on Kubernetes leaves the shared space
 	// only when its pods have, or others would be given their addresses.
@@ -88,7 +93,7 @@ func (tx *Tx) include(ctx context.Context, name string, wanted hostlocal.Marker)
 	if tx.mode != viewing {
 		n.lock, err = n.dir.Lock(ctx)
 	}
-	if tx.mode == viewing || tx.mode == releasing && isFull(err) {
+	if tx.mode == viewing || tx.mode != allocating && isFull(err) {
 		// With no room to create the lock file, nobody else can write either.
 		n.lock, err = n.dir.ReadLock(ctx)
 	}
@@ -98,10 +103,20 @@ func (tx *Tx) include(ctx context.Context, name string, wanted hostlocal.Marker)
 	tx.networks = append(tx.networks, n)
 
 	marker := n.dir.Marker()
-	if marker == wanted && n.dir.Sealed(tx.db.Mark(n.sealMark())) {
+	if marker == wanted && n.dir.Sealed(tx.db.Mark(sealMark(name))) {
 		return nil
 	}
 	return tx.reconcile(n, marker, wanted)
+}
+
+// heldNextDoor reports the addresses that host-local has given out, during
+// this boot, in networks that the plugin has never served. One of them may be
+// the pods' own network under its old name.
+func (tx *Tx) heldNextDoor(ip netip.Addr) bool {
+	return slices.ContainsFunc(tx.neighbours, func(name string) bool {
+		since, taken := tx.ledger.dir(name).TakenSince(ip)
+		return taken && name != tx.ledger.Network && !since.Before(tx.ledger.Host.Began())
+	})
 }
 
 // network returns nil for one whose directory is missing or out of scope.

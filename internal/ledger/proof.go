@@ -3,6 +3,8 @@ package ledger
 import (
 	"cmp"
 	"fmt"
+	"hash/crc32"
+	"net/netip"
 	"slices"
 
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
@@ -29,6 +31,23 @@ func (tx *Tx) inUse(l alloc.Lease) bool {
 	return !tx.outlived(l) && (host.HasInterfaceAtPath(l.Netns, l.IfName) || host.HasAddress(l.Netns, l.IPs()))
 }
 
+// Contested reports whether a live lease holds one of l's addresses too.
+func (tx *Tx) Contested(l alloc.Lease) bool {
+	return slices.ContainsFunc(l.IPs(), func(ip netip.Addr) bool {
+		return slices.ContainsFunc(tx.db.Holders(l.Space, ip), func(other alloc.Lease) bool {
+			return other.Attachment != l.Attachment && !tx.Dead(other)
+		})
+	})
+}
+
+// BootConfirmed reports whether the last ADD saw the boot ID that the caller
+// sees. Until then a caller in a container may have another than the plugin.
+func (tx *Tx) BootConfirmed() bool { return tx.db.Mark(bootMark) == tx.bootHash() }
+
+const bootMark = "boot"
+
+func (tx *Tx) bootHash() uint64 { return uint64(crc32.ChecksumIEEE([]byte(tx.Now().Boot))) + 1 }
+
 // Witness records which namespace has an nsid now, which proves the death of
 // any that had it before. The namespace must be pinned until the commit.
 func (tx *Tx) Witness(netns alloc.Netns) {
@@ -37,10 +56,11 @@ func (tx *Tx) Witness(netns alloc.Netns) {
 	}
 }
 
-// outlived reports the deaths that the record proves without the kernel's help.
+// outlived reports whether a reboot or a later ADD proves the lease dead.
 func (tx *Tx) outlived(l alloc.Lease) bool {
-	if tx.ledger.Host.Rebooted(l.Bound) {
-		return true
+	if host := tx.ledger.Host; host.Rebooted(l.Bound) {
+		// A system container shows its own boot ID, and its pods the kernel's.
+		return !host.HasAddress(l.Netns, l.IPs())
 	}
 	if l.Netns.HostCookie == 0 {
 		return false

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"log/slog"
 	"slices"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/hostlocal"
@@ -11,6 +12,10 @@ import (
 // earlierBoot stands for the unknown ID of the boot that an old file is from.
 const earlierBoot = "earlier"
 
+// maxAdopted keeps a lease within a page of the store. A container's further
+// files, left by retried ADDs, count as having no known owner.
+const maxAdopted = 64
+
 // reconcile makes the store agree with a directory that changed behind its
 // back, then puts back the files that the directory should not lack.
 func (tx *Tx) reconcile(n *network, marker, wanted hostlocal.Marker) error {
@@ -19,7 +24,7 @@ func (tx *Tx) reconcile(n *network, marker, wanted hostlocal.Marker) error {
 		return err
 	}
 	leases := slices.DeleteFunc(tx.db.Leases(), func(l alloc.Lease) bool { return l.Network != n.name })
-	found := compare(leases, files)
+	found := tx.compare(leases, files)
 
 	var missing []hostlocal.File
 	for _, l := range leases {
@@ -38,7 +43,10 @@ func (tx *Tx) reconcile(n *network, marker, wanted hostlocal.Marker) error {
 		}
 	}
 	n.reconciled = true
-	if tx.mode == viewing || !tx.stored || tx.Err() != nil {
+	if tx.mode != viewing {
+		tx.warnOfClashes(files)
+	}
+	if tx.mode == viewing || tx.mode == removingFiles || tx.Err() != nil {
 		return tx.Err()
 	}
 	if err := mend(n.dir, missing, marker, wanted); err != nil {
@@ -51,13 +59,23 @@ func (tx *Tx) reconcile(n *network, marker, wanted hostlocal.Marker) error {
 
 // revise returns what is left of a lease given the files, or drops it.
 func (tx *Tx) revise(l alloc.Lease, found findings, filesWereThere bool) (alloc.Lease, bool) {
-	ours := func(a alloc.Address) bool { return found.of(l, a.IP) == intact || found.of(l, a.IP) == torn }
-	if !slices.ContainsFunc(l.Addresses, func(a alloc.Address) bool { return !ours(a) }) || tx.inUse(l) {
-		return l, true // No file outweighs an interface that is up.
+	kept, ownFiles := l, 0
+	kept.Addresses = nil
+	for _, a := range l.Addresses {
+		switch found.of(l, a.IP) {
+		case intact, torn:
+			ownFiles++
+			kept.Addresses = append(kept.Addresses, a)
+		case absent:
+			kept.Addresses = append(kept.Addresses, a)
+		case foreign:
+		}
 	}
-	kept := l
-	kept.Addresses = slices.DeleteFunc(slices.Clone(l.Addresses), func(a alloc.Address) bool { return found.of(l, a.IP) == foreign })
-	if slices.ContainsFunc(kept.Addresses, ours) || len(kept.Addresses) > 0 && !filesWereThere && !tx.Dead(l) {
+	wiped := !filesWereThere && len(kept.Addresses) > 0
+	switch {
+	case ownFiles == len(l.Addresses), tx.inUse(l): // No file outweighs an interface that is up.
+		return l, true
+	case ownFiles > 0, wiped && !tx.Dead(l):
 		return kept, true
 	}
 	tx.db.Release(l.Attachment)
@@ -69,10 +87,11 @@ func (tx *Tx) revise(l alloc.Lease, found findings, filesWereThere bool) (alloc.
 // that owner's namespace, so only its DEL, a GC or a reboot frees the lease.
 func (tx *Tx) adopt(network string, f hostlocal.File) {
 	owner := alloc.Attachment{Network: network, ContainerID: f.ContainerID, IfName: f.IfName}
-	if f.ContainerID == "" {
-		owner.IfName = f.IP.String() // so that unknown owners stay apart
-	}
 	l, known := tx.db.Lease(owner)
+	if f.ContainerID == "" || len(l.Addresses) >= maxAdopted {
+		// The address stands in for the interface, so that such leases stay apart.
+		owner, l, known = alloc.Attachment{Network: network, IfName: f.IP.String()}, alloc.Lease{}, false
+	}
 	stale := f.ModTime.Before(tx.ledger.Host.Began())
 	switch {
 	case !stale:
@@ -88,6 +107,15 @@ func (tx *Tx) adopt(network string, f hostlocal.File) {
 
 	l.Addresses = []alloc.Address{{IP: f.IP}}
 	tx.note(Adopted, l)
+}
+
+func (tx *Tx) warnOfClashes(files []hostlocal.File) {
+	for _, f := range files {
+		if holders := slices.DeleteFunc(tx.db.Holders(tx.space, f.IP), tx.outlived); len(holders) > 1 {
+			tx.ledger.Log.Warn("two leases hold one address; if both pods run, delete one",
+				slog.String("ip", f.IP.String()), slog.String("holder", holders[0].Holder()), slog.String("otherHolder", holders[1].Holder()))
+		}
+	}
 }
 
 // mend writes the marker last, as it vouches that the files were there.

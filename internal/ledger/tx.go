@@ -11,17 +11,19 @@ import (
 
 // A Tx is the ledger under its locks.
 type Tx struct {
-	ledger Ledger
-	db     *alloc.Tx
-	mode   mode
-	// stored is false when there is no store to commit to, only address files.
-	stored   bool
+	ledger   Ledger
+	db       *alloc.Tx
+	mode     mode
 	space    string
 	networks []*network
+	// neighbours are the networks beside a shared one that have no marker.
+	neighbours []string
 
 	removed []alloc.Lease // leases whose files must go
 	added   []alloc.Lease // leases whose files must come
-	events  []event
+
+	events       []event
+	damageLogged bool
 }
 
 // Now returns the time of the transaction.
@@ -74,6 +76,7 @@ func (tx *Tx) States(policy alloc.Policy) iter.Seq2[netip.Addr, alloc.State] {
 // Allocate is [alloc.Tx.Allocate] in the network's address space.
 func (tx *Tx) Allocate(lease alloc.Lease, wants []alloc.Want, policy alloc.Policy) (alloc.Lease, error) {
 	lease.Space, policy.Dead = tx.space, tx.Reclaimable
+	policy.Avoid = tx.heldNextDoor
 	wants = slices.Clone(wants)
 	for i := range wants {
 		// If host-local was here first, go on where it stopped.

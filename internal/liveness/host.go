@@ -53,17 +53,18 @@ func uptime() time.Duration {
 
 // began cannot simply subtract the uptime from now: if the clock was stepped
 // forward, as on a machine that boots without knowing the time, the files of
-// running pods would seem older than the boot. The kernel stamps /dev/null
+// running pods would seem older than the boot. The kernel makes /dev/null
 // as it starts, before any step, so the earlier of the two is safe. A
 // container's /dev is younger than the boot and proves nothing.
 func began() time.Time {
-	null, err := os.Stat("/dev/null")
-	if err != nil || !isDevtmpfs("/dev") {
+	var null unix.Statx_t
+	err := unix.Statx(unix.AT_FDCWD, "/dev/null", 0, unix.STATX_BTIME, &null)
+	if err != nil || null.Mask&unix.STATX_BTIME == 0 || !isDevtmpfs("/dev") {
 		return time.Time{}
 	}
 	earliest := time.Now().Add(-uptime()).Round(0)
-	if null.ModTime().Before(earliest) {
-		earliest = null.ModTime()
+	if born := time.Unix(null.Btime.Sec, 0); born.Before(earliest) {
+		earliest = born
 	}
 	const roundingSlack = 2 * time.Second // some file systems keep whole seconds
 	return earliest.Add(-roundingSlack)

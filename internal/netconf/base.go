@@ -21,6 +21,8 @@ type Base struct {
 	Reclaim  bool
 	LogFile  string
 	LogLevel slog.Level
+	// shared says that the network is known to draw on Kubernetes.
+	shared bool
 }
 
 // ParseBase reads what it can and takes defaults for the rest: a lease must be
@@ -40,6 +42,11 @@ func ParseBase(data []byte) Base {
 		if raw := ipam[k.name]; !isAbsent(raw) {
 			_ = k.decode(k.name, raw)
 		}
+	}
+	for _, source := range []string{"kubeconfig", "manifests"} {
+		var path string
+		_ = text(&path)(source, ipam[source])
+		b.shared = b.shared || path != ""
 	}
 	b.finish()
 	return b
@@ -64,8 +71,7 @@ func (b *Base) finish() {
 	b.LogFile = cmp.Or(b.LogFile, filepath.Join(ledger.NodeDir(b.DataDir), "ippool-ipam.log"))
 }
 
-// Ledger returns the network's view of the node's leases, for a caller that
-// does not know where the network draws its addresses from.
+// Ledger returns the network's view of the node's leases.
 func (b Base) Ledger(host *liveness.Host, log *slog.Logger) ledger.Ledger {
-	return ledger.Ledger{DataDir: b.DataDir, Network: b.Name, Reclaim: b.Reclaim, Host: host, Log: log}
+	return ledger.Ledger{DataDir: b.DataDir, Network: b.Name, Shared: b.shared, Reclaim: b.Reclaim, Host: host, Log: log}
 }

@@ -21,6 +21,9 @@ type Plan struct {
 	Steps    []Step
 	// Warnings are the faults that do this pod no harm.
 	Warnings []string
+
+	// onNode are the podCIDRs, ranges and blocks that the node has, whoever wins.
+	onNode []netip.Prefix
 }
 
 // A Step is one tier of pools. It serves a pod if it meets all its needs.
@@ -53,21 +56,26 @@ type Local struct {
 // FromRanges returns the plan of a network that does not use Kubernetes.
 func FromRanges(conf *netconf.Config) Plan {
 	var step Step
+	var subnets []netip.Prefix
 	for _, set := range conf.RangeSets {
 		need := Need{IPv4: set.Is4()}
 		for _, r := range set {
 			need.add(selector.Subnet{CIDR: r.Subnet}, podRange(conf, r, "", nil))
+			subnets = append(subnets, r.Subnet)
 		}
 		step.Needs = append(step.Needs, need)
 	}
-	return Plan{Network: conf.Name, Steps: []Step{step}}
+	return Plan{Network: conf.Name, Steps: []Step{step}, onNode: subnets}
 }
 
 // Plan returns the plan for a pod in a namespace.
 func (n *Node) Plan(namespace string, local Local) Plan {
 	network := n.planner.conf.Name
 	p := Plan{Node: n.Name, Network: network, Decision: n.planner.set.Select(n.Node, selector.Pod{Namespace: namespace, Network: network})}
-	p.Warnings = slices.Clone(n.Warnings)
+	p.Warnings, p.onNode = slices.Clone(n.Warnings), slices.Clone(n.PodCIDRs)
+	for _, b := range local.Blocks {
+		p.onNode = append(p.onNode, b.CIDR)
+	}
 	if problems := p.Decision.Warnings; len(problems) > 0 {
 		p.Warnings = append(p.Warnings, brief(problems, "; ", selector.Problem.String))
 	}
@@ -99,6 +107,16 @@ func (p Plan) Describe(lease alloc.Lease) (described alloc.Lease, from Step, cur
 		lease.Addresses[i], current = a, current && ok && a.Subnet == r.Subnet && a.Gateway == r.Gateway
 	}
 	return lease, from, current
+}
+
+// IsOnNode reports whether the node still has all of a lease's addresses.
+func (p Plan) IsOnNode(lease alloc.Lease) bool {
+	for _, ip := range lease.IPs() {
+		if !withinAny(netip.PrefixFrom(ip, ip.BitLen()), p.onNode) {
+			return false
+		}
+	}
+	return true
 }
 
 func (p Plan) rangeOf(ip netip.Addr) (alloc.Range, Step, bool) {
@@ -156,7 +174,8 @@ func podRange(conf *netconf.Config, r netconf.Range, pool string, allowed *netip
 	}
 }
 
-// narrow returns the addresses in bounds that are allowed, and are no Service's.
+// narrow returns the addresses in bounds that are allowed, and are neither a
+// Service's nor the gateway of some other range.
 func narrow(conf *netconf.Config, bounds netipx.IPRange, allowed *netipx.IPSet) *netipx.IPSet {
 	var b netipx.IPSetBuilder
 	b.AddRange(bounds)
@@ -165,6 +184,13 @@ func narrow(conf *netconf.Config, bounds netipx.IPRange, allowed *netipx.IPSet) 
 	}
 	for _, service := range conf.ServiceSubnet {
 		b.RemovePrefix(service)
+	}
+	for _, set := range conf.RangeSets {
+		for _, r := range set {
+			if bounds.Contains(r.Gateway) {
+				b.Remove(r.Gateway)
+			}
+		}
 	}
 	set, _ := b.IPSet() // Every input was validated when it was parsed.
 	return set

@@ -5,7 +5,6 @@ import (
 	"hash/fnv"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -71,8 +70,8 @@ func (tx *Tx) freedWithin(record []byte, cooldown time.Duration) (time.Duration,
 
 // cooledOff reports whether a record says only that an address has been free
 // for longer than cooldown, and so says nothing.
-func (tx *Tx) cooledOff(key string, record []byte, cooldown time.Duration) bool {
-	if !strings.HasPrefix(key, addressPrefix) || !isFreed(record) {
+func (tx *Tx) cooledOff(record []byte, cooldown time.Duration) bool {
+	if !isFreed(record) {
 		return false
 	}
 	_, cooling := tx.freedWithin(record, cooldown)

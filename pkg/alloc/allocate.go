@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -27,6 +28,9 @@ type Policy struct {
 	// Dead reports whether a lease may be taken from its holder. If it is nil,
 	// none may.
 	Dead func(Lease) bool
+	// Avoid reports whether an address is in use in a way that the store does
+	// not record. It may be nil.
+	Avoid func(netip.Addr) bool
 	// FollowRequests continues the round-robin after a requested address.
 	FollowRequests bool
 }
@@ -45,19 +49,16 @@ func (e *FullError) Error() string { return fmt.Sprintf("no address is left for 
 
 // A TakenError reports that a requested address is held.
 type TakenError struct {
-	IP     netip.Addr
+	IP netip.Addr
+	// Holder is zero if Policy.Avoid reported the address.
 	Holder Lease
 }
 
 func (e *TakenError) Error() string {
+	if e.Holder.Attachment == (Attachment{}) {
+		return fmt.Sprintf("address %s is in use on another network", e.IP)
+	}
 	return fmt.Sprintf("address %s is held by %s", e.IP, e.Holder.Holder())
-}
-
-// An OutOfRangeError reports that no range of its Want has a requested address.
-type OutOfRangeError struct{ IP netip.Addr }
-
-func (e *OutOfRangeError) Error() string {
-	return fmt.Sprintf("address %s is in no usable range", e.IP)
 }
 
 // Allocate gives lease one address for each want and stages it, or fails and
@@ -98,7 +99,11 @@ func (tx *Tx) Allocate(lease Lease, wants []Want, policy Policy) (Grant, error) 
 		lease.Addresses = append(lease.Addresses, Address{IP: pick.ip, Subnet: r.Subnet, Gateway: r.Gateway, Pool: r.Pool, Since: since})
 	}
 	tx.Put(lease)
-	tx.expired = func(key string, record []byte) bool { return tx.cooledOff(key, record, policy.Cooldown) }
+	// Only in this space: another's cooldown may be longer.
+	addresses := addressKey(lease.Space, netip.Addr{})
+	tx.expired = func(key string, record []byte) bool {
+		return strings.HasPrefix(key, addresses) && tx.cooledOff(record, policy.Cooldown)
+	}
 	return Grant{Lease: lease, Reclaimed: reclaimed}, nil
 }
 

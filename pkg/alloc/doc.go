@@ -4,16 +4,7 @@
 // by the address itself, never by an offset into a range, so ranges are only
 // an argument of [Tx.Allocate] and may change freely from call to call.
 //
-// All access goes through a transaction:
-//
-//	err := store.Update(ctx, func(tx *alloc.Tx) error {
-//		grant, err := tx.Allocate(lease, wants, policy)
-//		if err != nil {
-//			return err
-//		}
-//		return tx.Commit()
-//	})
-//
+// All access goes through [Store.Update] or [Store.View].
 // The cost of a transaction depends on what it touches, not on how many
 // leases the store holds.
 package alloc

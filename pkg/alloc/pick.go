@@ -1,6 +1,7 @@
 package alloc
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -37,10 +38,13 @@ func (p picker) pick(index int, want Want) (pick, error) {
 
 func (p picker) requested(want Want) (pick, error) {
 	if _, ok := want.RangeOf(want.IP); !ok {
-		return pick{}, &OutOfRangeError{IP: want.IP}
+		return pick{}, fmt.Errorf("address %s is in none of its ranges", want.IP)
 	}
 	if holder, ok := p.liveHolder(want.IP); ok {
 		return pick{}, &TakenError{IP: want.IP, Holder: holder}
+	}
+	if p.avoids(want.IP) {
+		return pick{}, &TakenError{IP: want.IP}
 	}
 	got := pick{ip: want.IP}
 	if p.FollowRequests {
@@ -65,6 +69,9 @@ func (p picker) next(spans []netipx.IPRange, after netip.Addr) (pick, bool) {
 	var coolest netip.Addr
 	var longest time.Duration
 	for ip := range p.tx.scan(p.space, spans, false) {
+		if p.avoids(ip) {
+			continue
+		}
 		age, cooling := p.tx.coolingFor(p.space, ip, p.Cooldown)
 		if !cooling {
 			return pick{ip, cursor}, true
@@ -74,12 +81,14 @@ func (p picker) next(spans []netipx.IPRange, after netip.Addr) (pick, bool) {
 		}
 	}
 	for ip := range p.tx.scan(p.space, spans, true) {
-		if _, alive := p.liveHolder(ip); !alive {
+		if _, alive := p.liveHolder(ip); !alive && !p.avoids(ip) {
 			return pick{ip, cursor}, true
 		}
 	}
 	return pick{coolest, cursor}, coolest.IsValid()
 }
+
+func (p picker) avoids(ip netip.Addr) bool { return p.Avoid != nil && p.Avoid(ip) }
 
 func (p picker) liveHolder(ip netip.Addr) (Lease, bool) {
 	for _, holder := range p.tx.Holders(p.space, ip) {
