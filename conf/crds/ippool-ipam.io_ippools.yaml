@@ -259,12 +259,15 @@ spec:
               never reads it.
             properties:
               blocksTotal:
-                description: BlocksTotal counts the blocks that the pool's subnets
-                  are cut into.
+                description: |-
+                  BlocksTotal counts the blocks that the pool's subnets are cut into, less
+                  those that are wholly excluded.
                 format: int64
                 type: integer
               blocksUsed:
-                description: BlocksUsed counts the pool's blocks that nodes hold.
+                description: |-
+                  BlocksUsed counts the pool's blocks that any IPBlock or podCIDR overlaps,
+                  even another pool's, so the pool is full when it equals blocksTotal.
                 format: int64
                 type: integer
               conditions:

@@ -25,8 +25,8 @@ func Judge(claim cluster.Block, all []cluster.Block) Standing {
 	return s
 }
 
-// Won reports whether the claim is recorded for this very Node, and unopposed.
-func (s Standing) Won(nodeUID string) bool {
+// won reports whether the claim is recorded for this very Node, and unopposed.
+func (s Standing) won(nodeUID string) bool {
 	return s.Own != nil && s.Rival == nil && BelongsTo(*s.Own, nodeUID)
 }
 

@@ -30,8 +30,8 @@ func TestJudge(t *testing.T) {
 		"around the same node": {all: []cluster.Block{claim, block("10.0.0.64/28", "a", "a1")}, own: true, rival: true},
 	} {
 		got := Judge(claim, tc.all)
-		if (got.Own != nil) != tc.own || (got.Rival != nil) != tc.rival || got.Won(claim.NodeUID) != tc.won {
-			t.Errorf("%s: got own %v, rival %v, won %t; want %t, %t, %t", name, got.Own, got.Rival, got.Won(claim.NodeUID), tc.own, tc.rival, tc.won)
+		if (got.Own != nil) != tc.own || (got.Rival != nil) != tc.rival || got.won(claim.NodeUID) != tc.won {
+			t.Errorf("%s: got own %v, rival %v, won %t; want %t, %t, %t", name, got.Own, got.Rival, got.won(claim.NodeUID), tc.own, tc.rival, tc.won)
 		}
 	}
 }

@@ -94,7 +94,7 @@ func (t *turn) acquire(ctx context.Context, claim cluster.Block) (bool, []cluste
 
 // conclude ends a claim, and reports whether the block is held.
 func (t *turn) conclude(ctx context.Context, claim cluster.Block, standing Standing) (bool, error) {
-	if standing.Won(claim.NodeUID) {
+	if standing.won(claim.NodeUID) {
 		held := Entry{Block: *standing.Own, Phase: Held, Checked: t.Ledger.Host.Now()}
 		held.NodeUID = claim.NodeUID
 		if err := t.record(held); err != nil {

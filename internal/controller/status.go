@@ -7,12 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"go4.org/netipx"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/kube"
 	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
@@ -55,9 +55,9 @@ func statusOf(p v1alpha1.IPPool, nodes []node, taken []netip.Prefix, rules selec
 		}
 	}
 	for _, s := range blockSubnets(p) {
-		used, total := countBlocks(s, taken)
-		status.BlocksUsed += used
-		status.BlocksTotal += total
+		used, free := blocks.Count(s, taken)
+		status.BlocksUsed += int64(used)
+		status.BlocksTotal += int64(used + free)
 	}
 	return status
 }
@@ -87,33 +87,4 @@ func blockSubnets(p v1alpha1.IPPool) []selector.Subnet {
 	set := selector.Compile([]selector.Pool{{Name: p.Name, Spec: spec}}, selector.Options{RelaxSizeRules: true})
 	subnets := set.Select(selector.Node{}, selector.Pod{}).Tiers[0].Subnets
 	return slices.DeleteFunc(subnets, func(s selector.Subnet) bool { return s.NodeMaskSize == 0 })
-}
-
-// countBlocks leaves out blocks that are wholly excluded. One that a podCIDR
-// or another pool's block overlaps is used, so that used = total means full.
-func countBlocks(s selector.Subnet, taken []netip.Prefix) (used, total int64) {
-	var all, free netipx.IPSetBuilder
-	for _, p := range s.Allowed.Prefixes() {
-		all.AddPrefix(widen(p, s.NodeMaskSize))
-		free.AddPrefix(widen(p, s.NodeMaskSize))
-	}
-	for _, p := range taken {
-		if p.Overlaps(s.CIDR) {
-			free.RemovePrefix(widen(p, s.NodeMaskSize))
-		}
-	}
-	count := func(b *netipx.IPSetBuilder) (n int64) {
-		set, _ := b.IPSet() // Every prefix was validated when it was parsed.
-		for _, p := range set.Prefixes() {
-			n += 1 << (s.NodeMaskSize - p.Bits())
-		}
-		return n
-	}
-	total = count(&all)
-	return total - count(&free), total
-}
-
-// widen returns the blocks of the given length that p touches.
-func widen(p netip.Prefix, bits int) netip.Prefix {
-	return netip.PrefixFrom(p.Addr(), min(p.Bits(), bits)).Masked()
 }

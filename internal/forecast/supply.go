@@ -6,14 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"go4.org/netipx"
-
+	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
 	"github.com/ippool-ipam/ippool-ipam/internal/finding"
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
-
-// maxBlockBits keeps a count of blocks, and any sum of such counts, exact in JSON.
-const maxBlockBits = 40
 
 type subnetKey struct {
 	pool string
@@ -24,19 +20,9 @@ type subnetKey struct {
 // FreeBlocks counts the blocks that can still be claimed in a subnet.
 func (f *Forecaster) FreeBlocks(s selector.Subnet) uint64 {
 	key := subnetKey{s.Pool, s.CIDR, s.NodeMaskSize}
-	if n, ok := f.free[key]; ok {
-		return n
+	if _, known := f.free[key]; !known {
+		_, f.free[key] = blocks.Count(s, f.taken())
 	}
-	var free netipx.IPSetBuilder
-	free.AddPrefix(s.CIDR)
-	for _, taken := range f.taken() {
-		if taken.Overlaps(s.CIDR) {
-			free.RemovePrefix(taken)
-		}
-	}
-	unclaimed := countBlocks(&free, s.NodeMaskSize)
-	free.RemoveSet(s.Allowed)
-	f.free[key] = unclaimed - min(unclaimed, countBlocks(&free, s.NodeMaskSize)) // less those that are wholly excluded
 	return f.free[key]
 }
 
@@ -53,16 +39,6 @@ func (f *Forecaster) taken() []netip.Prefix {
 		}
 	}
 	return f.claimed
-}
-
-func countBlocks(b *netipx.IPSetBuilder, mask int) (n uint64) {
-	set, _ := b.IPSet() // Every prefix was validated when it was parsed.
-	for _, p := range set.Prefixes() {
-		if p.Bits() <= mask {
-			n += 1 << min(mask-p.Bits(), maxBlockBits)
-		}
-	}
-	return n
 }
 
 // Demand counts the nodes that must claim a block before their next pod can

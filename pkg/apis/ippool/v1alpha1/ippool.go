@@ -160,11 +160,13 @@ type IPPoolStatus struct {
 	// +optional
 	MatchingNodes int32 `json:"matchingNodes"`
 
-	// BlocksUsed counts the pool's blocks that nodes hold.
+	// BlocksUsed counts the pool's blocks that any IPBlock or podCIDR overlaps,
+	// even another pool's, so the pool is full when it equals blocksTotal.
 	// +optional
 	BlocksUsed int64 `json:"blocksUsed"`
 
-	// BlocksTotal counts the blocks that the pool's subnets are cut into.
+	// BlocksTotal counts the blocks that the pool's subnets are cut into, less
+	// those that are wholly excluded.
 	// +optional
 	BlocksTotal int64 `json:"blocksTotal"`
 
