@@ -34,8 +34,9 @@ func (c *clusterFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVarP(&c.files, "filename", "f", nil, "`file` or directory to read, or - for standard input; may be repeated")
 	flags.BoolVar(&c.live, "live", false, "read kubectl's cluster, even with -f or --conf (implied by --kubeconfig and --context)")
 	flags.StringVar(&c.cce.Namespace, "cce-namespace", "", "read CCE's pools from this `namespace` (default: ipam.cceNamespace)")
-	flags.IntVar(&c.cce.NodeMaskSize, "cce-node-mask-size", 0, "prefix `length` of blocks of CCE's subnets (default: ipam.cceNodeMaskSize)")
-	flags.DurationVar(&c.timeout, "request-timeout", time.Minute, "how long to wait for the cluster in all; 0 for ever")
+	flags.Var((*maskValue)(&c.cce.NodeMaskSize), "cce-node-mask-size", "prefix `length` of blocks of CCE's subnets (default: ipam.cceNodeMaskSize)")
+	c.timeout = time.Minute
+	flags.Var((*timeoutValue)(&c.timeout), "request-timeout", "how long to wait for the cluster in all; 0 for ever")
 	complete(cmd, "context", c.kube.completeContext)
 }
 

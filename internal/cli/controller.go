@@ -37,7 +37,13 @@ that kubectl get ippools shows. Any number of replicas may run.
 
 kube-controller-manager must run with --allocate-node-cidrs=false. Where it does
 assign podCIDRs, pass --status-only.`,
-		Args: cobra.NoArgs,
+		Example: `  # Assign podCIDRs, clear of the service subnet
+  ippoolctl controller --service-subnet 10.96.0.0/12
+
+  # Where Kubernetes assigns them
+  ippoolctl controller --status-only`,
+		Args:              noArgs(""),
+		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return f.run(cmd.Context(), slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
 		},
@@ -45,11 +51,12 @@ assign podCIDRs, pass --status-only.`,
 	flags := cmd.Flags()
 	f.kube.register(flags)
 	flags.BoolVar(&f.statusOnly, "status-only", false, "keep the pools' status, and assign no podCIDRs")
-	flags.StringVar(&f.serviceSubnet, "service-subnet", "", "the cluster's service `subnet`, to keep podCIDRs out of")
+	flags.Var((*subnetsValue)(&f.serviceSubnet), "service-subnet", "the cluster's service `subnet`, to keep podCIDRs out of")
 	flags.StringVar(&f.rules, "pod-subnet-rules", "enforce", "enforce the size `rules` for subnets, or only warn")
 	flags.StringVar(&f.cce.Namespace, "cce-namespace", "", "also use CCE's pools in this `namespace`")
-	flags.IntVar(&f.cce.NodeMaskSize, "cce-node-mask-size", 0, "prefix `length` of the podCIDRs from CCE's subnets")
+	flags.Var((*maskValue)(&f.cce.NodeMaskSize), "cce-node-mask-size", "prefix `length` of the podCIDRs from CCE's subnets")
 	flags.StringVar(&f.healthAddress, "health-address", "127.0.0.1:9766", "`address` for /healthz and /readyz; empty for none")
+	complete(cmd, "context", f.kube.completeContext)
 	return cmd
 }
 
@@ -60,7 +67,7 @@ func (f controllerFlags) options() (controller.Options, error) {
 		return options, usagef("--pod-subnet-rules is %q; use enforce or warn", f.rules)
 	case (f.cce.Namespace == "") != (f.cce.NodeMaskSize == 0):
 		return options, usagef("--cce-namespace and --cce-node-mask-size go together; pass both or neither")
-	case f.cce.NodeMaskSize < 0 || f.cce.NodeMaskSize > 126:
+	case f.cce.NodeMaskSize > 126:
 		return options, usagef("--cce-node-mask-size is %d; use a prefix length, such as 26", f.cce.NodeMaskSize)
 	case f.serviceSubnet == "":
 		return options, nil

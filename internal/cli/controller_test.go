@@ -13,7 +13,7 @@ func TestControllerRefusesBadArguments(t *testing.T) {
 		"--pod-subnet-rules=off":                           "enforce or warn",
 		"--cce-namespace=default":                          "go together",
 		"--cce-node-mask-size=26":                          "go together",
-		"--cce-namespace=default --cce-node-mask-size=200": "prefix length",
+		"--cce-namespace=default --cce-node-mask-size=127": "prefix length",
 	} {
 		cmd := newController()
 		cmd.SetArgs(append(strings.Fields(args), "--kubeconfig="+t.TempDir()+"/absent", "--health-address="))

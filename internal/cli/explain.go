@@ -86,7 +86,10 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 func (f *explainFlags) parse(args []string) (err error) {
 	q := &f.question
 	if len(args) > 0 {
-		q.Node = args[0]
+		q.Node = strings.TrimPrefix(args[0], "node/") // as findings and kubectl -o name spell it
+		if strings.Contains(q.Node, "/") {
+			return usagef("%q is not the name of a node", args[0])
+		}
 	}
 	for _, text := range f.labels {
 		edit, err := explain.ParseLabelEdit(text)

@@ -23,7 +23,7 @@ func newGC() *cobra.Command {
 are from an earlier boot. Any doubt means alive. It is safe while pods start.`,
 		Example: `  ippoolctl gc --dry-run
   ippoolctl gc`,
-		Args:              cobra.NoArgs,
+		Args:              noArgs("to free one address, use release"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			sites, err := conf.sites()

@@ -37,7 +37,7 @@ otherwise live. It is also retired if its pool or range no longer serves new pod
 
   # Which pods must be deleted before an old pool is empty?
   ippoolctl leases --retired --pool video`,
-		Args:              cobra.NoArgs,
+		Args:              noArgs("filter with --address, --pod or --pool"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              f.run,
 	}

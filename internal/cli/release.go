@@ -27,7 +27,12 @@ second pod may then get the same address: check with crictl first.`,
 
   # A lease that host-local leaked, unless a new pod has the address by now
   ippoolctl release 10.244.1.23 --force --container 3f9a1c0b72de4`,
-		Args:              cobra.ExactArgs(1),
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return usagef("release takes one address, such as 10.244.1.23, but got %d", len(args))
+			}
+			return nil
+		},
 		ValidArgsFunction: f.completeAddress,
 		RunE:              f.run,
 	}

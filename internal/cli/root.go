@@ -35,6 +35,17 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// noArgs is cobra.NoArgs, which would call a stray argument an unknown command.
+// The hint, unless empty, says what was probably meant.
+func noArgs(hint string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return nil
+		}
+		return usagef("%s takes no arguments, but got %q\n%s", cmd.Name(), args[0], hint)
+	}
+}
+
 // Main runs the command line in os.Args and returns the exit status.
 func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

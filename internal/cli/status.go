@@ -34,7 +34,7 @@ Errors and warnings make the exit status 1; notes do not.`,
 
   # Free addresses, for a script
   ippoolctl status -o json | jq '[.networks[].ranges[].usage.free] | add'`,
-		Args:              cobra.NoArgs,
+		Args:              noArgs("it reports on the node that it runs on; for another, use explain NODE"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			sites, err := conf.sites()

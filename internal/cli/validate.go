@@ -40,17 +40,17 @@ Errors make the exit status 1. Warnings do so only with --strict.`,
   # kubectl's cluster, as it is and as it would be with one more pool
   ippoolctl validate
   ippoolctl validate --live -f new-pool.yaml`,
-		Args:              cobra.NoArgs,
+		Args:              noArgs("give each file its own -f, or give -f their directory"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              f.run,
 	}
 	f.register(cmd)
 	f.output.register(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&f.config.PodSubnet, "pod-subnet", "", "pod subnet to check: a `CIDR`, or one of each family with a comma between")
-	flags.StringVar(&f.config.ServiceSubnet, "service-subnet", "", "service subnet, a `CIDR` or two, that --pod-subnet must keep clear of")
-	flags.IntVar(&f.config.Masks.IPv4, "node-mask-ipv4", 0, "prefix `length` of each node's part of --pod-subnet (default 24)")
-	flags.IntVar(&f.config.Masks.IPv6, "node-mask-ipv6", 0, "prefix `length` of each node's part of --pod-subnet (default 64)")
+	flags.Var((*subnetsValue)(&f.config.PodSubnet), "pod-subnet", "pod subnet to check: a `CIDR`, or one of each family with a comma between")
+	flags.Var((*subnetsValue)(&f.config.ServiceSubnet), "service-subnet", "service subnet, a `CIDR` or two, that --pod-subnet must keep clear of")
+	flags.Var((*maskValue)(&f.config.Masks.IPv4), "node-mask-ipv4", "prefix `length` of each node's part of --pod-subnet (default 24)")
+	flags.Var((*maskValue)(&f.config.Masks.IPv6), "node-mask-ipv6", "prefix `length` of each node's part of --pod-subnet (default 64)")
 	flags.BoolVar(&f.strict, "strict", false, "exit with status 1 on warnings too")
 	return cmd
 }
