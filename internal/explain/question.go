@@ -31,8 +31,8 @@ type Question struct {
 
 	// Applied, if set, are objects to imagine applied.
 	Applied *cluster.Objects
-	// Labels are edits to imagine made: to Node, or else to the nodes that
-	// Selector matches.
+	// Labels are edits to imagine made: to Node, or else to all nodes, as far
+	// as Selector matches.
 	Labels   []LabelEdit
 	Selector labels.Selector
 }
@@ -66,6 +66,9 @@ func (q Question) Answer() (Report, error) {
 		whatIf, found := compare(before, after, nodes)
 		report.WhatIf, report.Findings = &whatIf, append(report.Findings, found...)
 	}
+	if q.Selector != nil && !q.Selector.Empty() && !slices.ContainsFunc(survey.Overlay(q.Objects, q.applied()).Nodes, q.relabels) {
+		report.Findings.Add(finding.Warning, finding.Unchecked, "", "the selector %q matches no node, so no label was imagined changed", q.Selector)
+	}
 	pod := selector.Pod{Namespace: q.Pod.Namespace, Network: cmp.Or(q.Pod.Network, after.Ordinary().Network)}
 	if q.Node != "" || !q.IsWhatIf() {
 		node, found := forNode(after, changed.Pools, nodes[0], pod)
@@ -79,13 +82,19 @@ func (q Question) Answer() (Report, error) {
 }
 
 func (q Question) change() cluster.Objects {
-	objects := survey.Overlay(q.Objects, *cmp.Or(q.Applied, &cluster.Objects{}))
+	objects := survey.Overlay(q.Objects, q.applied())
 	for i, node := range objects.Nodes {
-		if node.Name == q.Node || q.Node == "" && (q.Selector == nil || q.Selector.Matches(labels.Set(node.Labels))) {
+		if q.relabels(node) {
 			objects.Nodes[i] = relabel(node, q.Labels)
 		}
 	}
 	return objects
+}
+
+func (q Question) applied() cluster.Objects { return *cmp.Or(q.Applied, &cluster.Objects{}) }
+
+func (q Question) relabels(node cluster.Node) bool {
+	return (q.Node == "" || q.Node == node.Name) && (q.Selector == nil || q.Selector.Matches(labels.Set(node.Labels)))
 }
 
 // subjects returns the nodes that the question is about, by name.

@@ -37,6 +37,7 @@ const (
 	Source        Check = "source"
 	Store         Check = "store"
 	Shadowed      Check = "shadowed"
+	BlockMissing  Check = "block-missing"
 	NearlyFull    Check = "nearly-full"
 	DeadLeases    Check = "dead-leases"
 	RetiredLeases Check = "retired-leases"

@@ -19,6 +19,7 @@ import (
 // A reading is a site's cluster and leases at one moment.
 type reading struct {
 	Site
+	began    alloc.Instant
 	conf     *netconf.Config // nil if it is broken
 	here     survey.Node
 	findings finding.List
@@ -35,7 +36,7 @@ type reading struct {
 // read fails only if the leases cannot be read, and even then returns the rest.
 // It asks the cluster first, as no ADD should wait for that.
 func (s Site) read(ctx context.Context) (*reading, error) {
-	r := &reading{Site: s, outcomes: map[selector.Pod]forecast.Outcome{}}
+	r := &reading{Site: s, began: s.Host.Now(), outcomes: map[selector.Pod]forecast.Outcome{}}
 	var policy alloc.Policy
 	err := s.Err
 	if err == nil {

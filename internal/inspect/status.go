@@ -2,10 +2,8 @@ package inspect
 
 import (
 	"context"
-	"net/netip"
 	"slices"
 
-	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
 	"github.com/ippool-ipam/ippool-ipam/internal/conflist"
 	"github.com/ippool-ipam/ippool-ipam/internal/finding"
 	"github.com/ippool-ipam/ippool-ipam/internal/forecast"
@@ -54,13 +52,6 @@ type Moment struct {
 type RefreshError struct {
 	Moment
 	Message string `json:"message"`
-}
-
-// A Block is an extra block, as the node itself has it on record.
-type Block struct {
-	CIDR  netip.Prefix `json:"cidr"`
-	Pool  string       `json:"pool"`
-	Phase blocks.Phase `json:"phase"`
 }
 
 // ReadStatus reports on the sites that were found at a path. Whatever goes
@@ -131,23 +122,4 @@ func (r *reading) moment(then alloc.Instant) Moment {
 		return Moment{new(int64(age.Seconds()))}
 	}
 	return Moment{}
-}
-
-func (r *reading) blocks() []Block {
-	listed := []Block{}
-	if r.conf.Kubeconfig == "" {
-		for _, b := range r.here.Facts.Local.Blocks {
-			listed = append(listed, Block{b.CIDR, b.Pool, blocks.Held})
-		}
-		return listed
-	}
-	state, _ := blocks.ReadState(r.conf.DataDir) // The survey has reported a failure.
-	for _, e := range state.Entries {
-		listed = append(listed, Block{e.CIDR, e.Pool, e.Phase})
-		if e.Phase == blocks.Conflict && e.Rival != nil {
-			r.findings.Add(finding.Error, finding.Overlap, "block/"+e.Name,
-				"pods here have addresses in %s, but node %q now holds %s; delete the pods that \"ippoolctl leases --address %[1]s\" lists", e.CIDR, e.Rival.Node, e.Rival.CIDR)
-		}
-	}
-	return listed
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/finding"
 	"github.com/ippool-ipam/ippool-ipam/internal/inspect"
 	"github.com/ippool-ipam/ippool-ipam/internal/validate"
+	"github.com/ippool-ipam/ippool-ipam/test/internal/await"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/binaries"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/cnitest"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/controlplane"
@@ -154,6 +155,10 @@ func TestCLIOnANodeWithItsKubeletsCredential(t *testing.T) {
 	if got := reportOf[explain.Report](t, root, 0, "", "explain", "--label", "a=b"); got.WhatIf.Compared != 1 {
 		t.Errorf("a what-if on the node compared %d nodes, want itself", got.WhatIf.Compared)
 	}
+	unmatched := reportOf[explain.Report](t, root, 0, "", "explain", "-l", "gpu", "--label", "a=b")
+	if _, relabelled := unmatched.Node.Labels["a"]; relabelled {
+		t.Error("a what-if on the node relabelled it, although the selector does not match")
+	}
 
 	wantAdd(t, plugin, "first", "10.50.0.2/30")
 	wantRefusal(t, plugin, "second", 100, "no free /30 block")
@@ -179,4 +184,34 @@ func TestCLIOnANodeWithItsKubeletsCredential(t *testing.T) {
 	if leases := reportOf[inspect.Leases](t, root, 0, "", "leases").Leases; len(leases) != 1 {
 		t.Errorf("without a Node the leases are %+v, want the one", leases)
 	}
+}
+
+func TestCLIFindsPodsWhoseBlockIsGone(t *testing.T) {
+	cp := sharedCluster(t)
+	cp.Kubectl.Apply(t, nodeManifest("a", "", "10.244.1.0/24")+nodeManifest("b", "", "10.244.2.0/24")+
+		poolManifest("tiny", "priority: 1, subnets: [{cidr: 10.50.0.0/28, nodeMaskSize: 28}]"))
+	awaitPools(t, cp, 1)
+	root := newOperator(t, "")
+	wantAdd(t, root.join(t, cp.KubeletKubeconfig(t, "a"), `"podSubnet": "10.244.0.0/16"`), "first", "10.50.0.2/28")
+	wantFindings(t, reportOf[inspect.Status](t, root, 0, "", "status").Findings)
+
+	finds := func(severity finding.Severity, check finding.Check, mention string) {
+		t.Helper()
+		await.Until(t, "status finds "+string(check), func() error {
+			stdout, _, _ := root.run("", "status", "-o", "json")
+			var status inspect.Status
+			must(t, json.Unmarshal(stdout, &status))
+			for _, f := range status.Findings {
+				if f.Severity == severity && f.Check == check && strings.Contains(f.Message, mention) {
+					return nil
+				}
+			}
+			return fmt.Errorf("it finds %+v", status.Findings)
+		})
+	}
+	cp.Kubectl.Run(t, "delete", "ipblocks", "--all")
+	finds(finding.Warning, finding.BlockMissing, "claim its block again")
+
+	wantAdd(t, newPlugin(t, cp.KubeletKubeconfig(t, "b"), t.TempDir(), `"podSubnet": "10.244.0.0/16"`), "rival", "10.50.0.2/28")
+	finds(finding.Error, finding.Overlap, `node "b" now holds 10.50.0.0/28`)
 }
