@@ -19,8 +19,15 @@ import (
 
 // BenchmarkValidateLiveCluster times the whole process, from start to report.
 func BenchmarkValidateLiveCluster(b *testing.B) {
-	const nodes, groups, tenants = 5000, 90, 10
 	nstest.Require(b)
+	// A pool for a namespace matches every node, which is the most work.
+	for _, tenants := range []int{10, 100} {
+		b.Run(fmt.Sprint("namespacePools=", tenants), func(b *testing.B) { benchmarkValidate(b, 100-tenants, tenants) })
+	}
+}
+
+func benchmarkValidate(b *testing.B, groups, tenants int) {
+	const nodes = 5000
 	cp := controlplane.Start(b)
 	cp.Kubectl.ApplySource(b, "conf/crds")
 
@@ -29,7 +36,7 @@ func BenchmarkValidateLiveCluster(b *testing.B) {
 		pools.WriteString(poolManifest(fmt.Sprint("group-", i), fmt.Sprintf("nodeSelector: group=g%d, priority: 10, subnets: [{cidr: 10.%[1]d.0.0/16, nodeMaskSize: 26}]", i)))
 	}
 	for i := range tenants {
-		pools.WriteString(poolManifest(fmt.Sprint("tenant-", i), fmt.Sprintf("namespaces: [t%d], priority: 20, subnets: [{cidr: 100.%d.0.0/14, nodeMaskSize: 28}]", i, 64+4*i)))
+		pools.WriteString(poolManifest(fmt.Sprint("tenant-", i), fmt.Sprintf("namespaces: [t%d], priority: 20, subnets: [{cidr: 100.%d.0.0/15, nodeMaskSize: 28}]", i, 2*i)))
 	}
 	cp.Kubectl.Apply(b, pools.String())
 
@@ -41,7 +48,7 @@ func BenchmarkValidateLiveCluster(b *testing.B) {
 	creating.SetLimit(32)
 	for i := range nodes {
 		creating.Go(func() error {
-			return client.Do(b.Context(), kube.Request{Verb: "create", Resource: kube.Nodes, Body: workerNode(i, i%groups)}, nil)
+			return client.Do(b.Context(), kube.Request{Verb: "create", Resource: kube.Nodes, Body: workerNode(i, i%max(groups, 1))}, nil)
 		})
 	}
 	if err := creating.Wait(); err != nil {
