@@ -21,8 +21,8 @@ type Base struct {
 	Reclaim  bool
 	LogFile  string
 	LogLevel slog.Level
-	// shared says that the network is known to draw on Kubernetes.
-	shared bool
+	// Shared says that the network is known to draw on Kubernetes.
+	Shared bool
 }
 
 // ParseBase reads what it can and takes defaults for the rest: a lease must be
@@ -46,7 +46,7 @@ func ParseBase(data []byte) Base {
 	for _, source := range []string{"kubeconfig", "manifests"} {
 		var path string
 		_ = text(&path)(source, ipam[source])
-		b.shared = b.shared || path != ""
+		b.Shared = b.Shared || path != ""
 	}
 	b.finish()
 	return b
@@ -73,5 +73,5 @@ func (b *Base) finish() {
 
 // Ledger returns the network's view of the node's leases.
 func (b Base) Ledger(host *liveness.Host, log *slog.Logger) ledger.Ledger {
-	return ledger.Ledger{DataDir: b.DataDir, Network: b.Name, Shared: b.shared, Reclaim: b.Reclaim, Host: host, Log: log}
+	return ledger.Ledger{DataDir: b.DataDir, Network: b.Name, Shared: b.Shared, Reclaim: b.Reclaim, Host: host, Log: log}
 }

@@ -171,7 +171,7 @@ func ParseTemplate(data []byte) (*Config, error) {
 	if c.Kubeconfig != "" && c.Manifests != "" {
 		return nil, invalid("ipam", "sets both kubeconfig and manifests; keep one")
 	}
-	c.shared = c.UsesKubernetes()
+	c.Shared = c.UsesKubernetes()
 	c.finish()
 	return c, nil
 }

@@ -29,7 +29,7 @@ func TestDefaults(t *testing.T) {
 	c := mustParse(t, config(`"kubeconfig": "k", "dataDir": "", "cooldown": null, "staticBand": " "`))
 	base := netconf.Base{
 		Name: "pods", DataDir: "/var/lib/cni/networks", Timeout: 10 * time.Second, Reclaim: true,
-		LogFile: "/var/lib/cni/networks/_node/ippool-ipam.log", LogLevel: slog.LevelInfo, shared: true,
+		LogFile: "/var/lib/cni/networks/_node/ippool-ipam.log", LogLevel: slog.LevelInfo, Shared: true,
 	}
 	if c.Base != base {
 		t.Errorf("got %+v, want %+v", c.Base, base)
