@@ -68,17 +68,17 @@ func TestTaskLogsAFailureOnceAndReportsItsHealth(t *testing.T) {
 
 func TestMeasureCoversEveryPoolThatAPodCouldUse(t *testing.T) {
 	dir := t.TempDir()
-	manifests := "{apiVersion: v1, kind: Node, metadata: {name: a}, spec: {podCIDRs: [10.0.0.0/24]}}\n"
+	manifests := []byte("{apiVersion: v1, kind: Node, metadata: {name: a}, spec: {podCIDRs: [10.0.0.0/24]}}\n")
 	for name, spec := range map[string]string{
 		"team":      "priority: 1, namespaces: [x, z], subnets: [{cidr: 10.0.0.128/26}]",
 		"storage":   "networks: [san], subnets: [{cidr: 10.0.0.64/28}]",
 		"useless":   "priority: 2, namespaces: [w], subnets: [{cidr: 10.9.0.0/24}]",
 		"elsewhere": "nodeSelector: app=other, subnets: [{cidr: 10.0.0.0/25}]",
 	} {
-		manifests += fmt.Sprintf("---\n{apiVersion: ippool-ipam.io/v1alpha1, kind: IPPool, metadata: {name: %s}, spec: {%s}}\n", name, spec)
+		manifests = fmt.Appendf(manifests, "---\n{apiVersion: ippool-ipam.io/v1alpha1, kind: IPPool, metadata: {name: %s}, spec: {%s}}\n", name, spec)
 	}
 	path := filepath.Join(dir, "cluster.yaml")
-	if err := os.WriteFile(path, []byte(manifests), 0o600); err != nil {
+	if err := os.WriteFile(path, manifests, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	conf, err := netconf.Parse(fmt.Appendf(nil, `{"name": "pods", "ipam": {"manifests": %q, "dataDir": %q}}`, path, dir))

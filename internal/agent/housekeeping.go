@@ -9,7 +9,20 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/source"
 )
 
+// sharesBoot reports whether the plugin is known to see the agent's boot ID. On
+// a node that is itself a container it may not, and every lease then looks dead.
+func (s *session) sharesBoot(ctx context.Context) (confirmed bool, err error) {
+	err = s.ledger.View(ctx, func(tx *ledger.Tx) error {
+		confirmed = tx.BootConfirmed()
+		return nil
+	})
+	return confirmed && err == nil, err
+}
+
 func (s *session) sweep(ctx context.Context) error {
+	if ok, err := s.sharesBoot(ctx); !ok {
+		return err
+	}
 	return s.ledger.Update(ctx, func(tx *ledger.Tx) error {
 		tx.Sweep()
 		return nil
@@ -20,6 +33,9 @@ func (s *session) sweep(ctx context.Context) error {
 // The published snapshot only says whether there is work. That is done on a
 // reading of its own, since an old Node UID would have it undo newer work.
 func (s *session) settleBlocks(ctx context.Context) error {
+	if ok, err := s.sharesBoot(ctx); !ok {
+		return err
+	}
 	api := s.api()
 	cached := api.Cached().Snapshot
 	if cached == nil || s.host.Rebooted(cached.Taken) {

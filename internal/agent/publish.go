@@ -37,6 +37,7 @@ type publisher struct {
 	snapshot source.Snapshot
 	failure  error         // in place of snapshot
 	written  time.Duration // as of when the last one on disk was current
+	boot     string        // the ID on that one
 }
 
 func (p *publisher) publish(ctx context.Context) error {
@@ -53,7 +54,6 @@ func (p *publisher) publish(ctx context.Context) error {
 			p.outdated.Store(true)
 			return fmt.Errorf("%w; ipam.dataDir must be writable, and in a pod mounted at the host's own path", err)
 		}
-		p.written = current
 	}
 	if changed {
 		p.published()
@@ -76,13 +76,23 @@ func (p *publisher) write(ctx context.Context, current time.Duration, changed bo
 		return nil
 	}
 	api := p.api()
-	p.snapshot.Taken = alloc.Instant{Boot: p.host.Boot, Uptime: current - p.eventLag()}
-	if cached := api.Cached().Snapshot; cached != nil && !changed {
+	cached := api.Cached().Snapshot
+	if cached != nil && p.written != 0 {
+		// Whoever wrote since did so in this boot. If it has another ID for
+		// that, as on a node that is a container, the plugin's is the one to use.
+		p.boot = cached.Taken.Boot
+	}
+	p.snapshot.Taken = alloc.Instant{Boot: cmp.Or(p.boot, p.host.Boot), Uptime: current - p.eventLag()}
+	if cached != nil && !changed {
 		if newerBy, sameBoot := cached.Taken.Since(p.snapshot.Taken); sameBoot && newerBy > 0 {
 			return nil // The plugin has looked for itself since.
 		}
 	}
-	return api.Publish(ctx, p.snapshot, p.failure)
+	if err := api.Publish(ctx, p.snapshot, p.failure); err != nil {
+		return err
+	}
+	p.written = current
+	return nil
 }
 
 func (p *publisher) eventLag() time.Duration { return min(maxEventLag, p.conf.ResyncPeriod/8) }

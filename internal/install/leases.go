@@ -11,6 +11,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/hostlocal"
 	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
 	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
+	"github.com/ippool-ipam/ippool-ipam/internal/logfile"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
@@ -23,13 +24,23 @@ func (d document) base() netconf.Base {
 	return netconf.ParseBase([]byte(plugin.text))
 }
 
-// liveLeases returns those of a network and of any that share its addresses.
+// ledgerOf covers a network and any that share its addresses.
+func ledgerOf(network netconf.Base) (ledger.Ledger, error) {
+	l := network.Ledger(liveness.Here(), logfile.New(network.LogFile, network.LogLevel).With(slog.String("verb", "uninstall")))
+	marked, err := hostlocal.Networks(network.DataDir)
+	l.Shared = slices.Contains(marked[hostlocal.Shared], network.Name)
+	return l, err
+}
+
+// liveLeases takes all for alive unless the plugin is known to see the same
+// boot ID, which from a pod on a node that is itself a container it may not.
 func liveLeases(ctx context.Context, network netconf.Base) (leases []alloc.Lease, err error) {
-	l := network.Ledger(liveness.Here(), slog.New(slog.DiscardHandler))
-	shared, err := hostlocal.SharedNetworks(network.DataDir)
-	if l.Shared = slices.Contains(shared, network.Name); err == nil {
+	l, err := ledgerOf(network)
+	if err == nil {
 		err = l.View(ctx, func(tx *ledger.Tx) error {
-			leases = slices.DeleteFunc(tx.Leases(), tx.Dead)
+			if leases = tx.Leases(); tx.BootConfirmed() {
+				leases = slices.DeleteFunc(leases, tx.Dead)
+			}
 			return nil
 		})
 	}
@@ -37,6 +48,26 @@ func liveLeases(ctx context.Context, network netconf.Base) (leases []alloc.Lease
 		return nil, fmt.Errorf("reading the leases of network %q: %w", network.Name, err)
 	}
 	return leases, nil
+}
+
+// sweep frees dead leases, which host-local would keep for ever.
+func sweep(ctx context.Context, network netconf.Base) error {
+	l, err := ledgerOf(network)
+	if err != nil || !l.Reclaim {
+		return err
+	}
+	due := false
+	err = l.View(ctx, func(tx *ledger.Tx) error {
+		due = tx.BootConfirmed() && slices.ContainsFunc(tx.Leases(), tx.Dead)
+		return nil
+	})
+	if err != nil || !due {
+		return err
+	}
+	return l.Update(ctx, func(tx *ledger.Tx) error {
+		tx.Sweep()
+		return nil
+	})
 }
 
 // isOurs tells a lease that this plugin made from one of host-local's.

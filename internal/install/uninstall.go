@@ -20,8 +20,8 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
 )
 
-// An Uninstaller undoes an install. It needs no API server, and never touches
-// the leases.
+// An Uninstaller undoes an install. It needs no API server, and frees no
+// lease that may be alive.
 type Uninstaller struct {
 	Layout
 	// Conf, if set, names a file in ConfDir to switch to host-local although
@@ -49,8 +49,14 @@ func (un Uninstaller) Uninstall(ctx context.Context) (Report, error) {
 	} else {
 		j.remove(un.ownDir())
 	}
+	if err := j.commit(); err != nil {
+		return j.Report, err
+	}
+	if !un.DryRun {
+		sweepAll(ctx, j, networks)
+	}
 	// Pods are counted only now that no more can come.
-	if err = j.commit(); err == nil && len(users) == 0 {
+	if len(users) == 0 {
 		err = un.removeProgram(ctx, j, networks)
 	}
 	return j.Report, err
@@ -137,6 +143,14 @@ func noteBlocks(j *job, network netconf.Base) {
 	if state, err := blocks.ReadState(network.DataDir); err == nil && len(state.Entries) > 0 {
 		j.notef("the node still holds %d blocks; once their pods are gone, free them with: kubectl delete ipblocks -l %s=%s",
 			len(state.Entries), v1alpha1.LabelNode, v1alpha1.NodeLabelValue(state.Entries[0].Node))
+	}
+}
+
+func sweepAll(ctx context.Context, j *job, networks []netconf.Base) {
+	for _, network := range networks {
+		if err := sweep(ctx, network); err != nil {
+			j.notef("the dead leases of network %q were not freed: %v", network.Name, err)
+		}
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -37,11 +38,12 @@ func TestAgentMemory(t *testing.T) {
 	cp.Kubectl.ApplySource(t, "conf/rbac")
 	nstest.NewLAN(t)
 	createPeers(t, cp, nodes)
-	pools := poolManifest("peers", "nodeSelector: peer, subnets: [{cidr: 100.64.0.0/10, nodeMaskSize: 26}]")
+	pools := []string{poolManifest("peers", "nodeSelector: peer, subnets: [{cidr: 100.64.0.0/10, nodeMaskSize: 26}]")}
 	for i := range 100 {
-		pools += poolManifest(fmt.Sprint("pool-", i), fmt.Sprintf("nodeSelector: group=%d, priority: 1, subnets: [{cidr: 172.16.%d.0/24, nodeMaskSize: 28}]", i, i))
+		spec := fmt.Sprintf("nodeSelector: group=%d, priority: 1, subnets: [{cidr: 172.16.%d.0/24, nodeMaskSize: 28}]", i, i)
+		pools = append(pools, poolManifest(fmt.Sprint("pool-", i), spec))
 	}
-	cp.Kubectl.Apply(t, pools)
+	cp.Kubectl.Apply(t, strings.Join(pools, ""))
 	h, flags := newAgentNode(t, cp, cp.Endpoint, cp.URL)
 	plugin := h.plugin(t)
 	for i := range 110 {

@@ -245,6 +245,31 @@ func TestAgentSweepsOnlyIfAllowed(t *testing.T) {
 	wantPhrases(t, string(log), `"msg":"reclaimed","verb":"agent"`)
 }
 
+func TestAgentWithAnotherBootIDThanThePlugin(t *testing.T) {
+	const boot = "11111111-2222-3333-4444-555555555555"
+	cp := sharedCluster(t)
+	h, flags := newAgentNode(t, cp, cp.Endpoint, cp.URL, `"resyncPeriod": "1s"`, `"podSubnet": "10.244.0.0/16"`)
+	cp.Kubectl.Apply(t, poolManifest("video", "priority: 1, subnets: [{cidr: 10.50.0.0/24, nodeMaskSize: 30}]"))
+	agent := h.startAgent(t, append(flags, "--sweep-interval=10ms")...)
+	agent.awaitMetric(t, `pool_growable{family="IPv4",pool="video"}`, 1)
+	plugin := h.plugin(t)
+	plugin.Host.BootID = boot
+	for _, id := range []string{"1", "2"} {
+		_, err := plugin.Add(cnitest.Pod{ID: id})
+		must(t, err)
+	}
+
+	added := liveness.Here().Uptime()
+	await.Until(t, "the agent to renew the snapshot under the plugin's boot ID", func() error {
+		if taken := h.cached(t).Snapshot.Taken; taken.Boot != boot || taken.Uptime < added+time.Second {
+			return fmt.Errorf("it is from %v", taken)
+		}
+		return nil
+	})
+	agent.awaitMetric(t, "leases", 2)
+	agent.awaitMetric(t, `blocks{phase="held"}`, 2)
+}
+
 func TestAgentReturnsEmptyBlocks(t *testing.T) {
 	cp := sharedCluster(t)
 	h, flags := newAgentNode(t, cp, cp.Endpoint, cp.URL, `"podSubnet": "10.244.0.0/16"`)
@@ -291,7 +316,7 @@ func TestAgentSwitchesAProviderThatComesLate(t *testing.T) {
 
 func TestAgentFollowsInstallAndUninstall(t *testing.T) {
 	cp := sharedCluster(t)
-	h := newKubeletTree(t, cp, "")
+	h := newKubeletTree(t, cp)
 	account := agentAccount(t, cp, "a")
 	agent := h.startAgent(t, "--server", account.Server, "--service-account-dir", account.Dir)
 	agent.awaitUnready(t, "run ippoolctl install")

@@ -4,6 +4,7 @@ package apiserver_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -41,9 +42,9 @@ func newHostTree(t *testing.T, credentials ...string) hostTree {
 }
 
 // newKubeletTree returns a node "a" with the podCIDR 10.244.1.0/24, on host-local.
-func newKubeletTree(t *testing.T, cp *controlplane.ControlPlane, labels string) hostTree {
+func newKubeletTree(t *testing.T, cp *controlplane.ControlPlane) hostTree {
 	t.Helper()
-	cp.Kubectl.Apply(t, nodeManifest("a", labels, "10.244.1.0/24"))
+	cp.Kubectl.Apply(t, nodeManifest("a", "", "10.244.1.0/24"))
 	h := newHostTree(t, "--kubeconfig", cp.KubeletKubeconfig(t, "a"))
 	h.write(t, podsConflist, h.hostLocal())
 	return h
@@ -123,7 +124,7 @@ func wantPhrases(t *testing.T, text string, phrases ...string) {
 }
 
 func TestInstallSwitchesAndUninstallRestores(t *testing.T) {
-	h := newKubeletTree(t, sharedCluster(t), "")
+	h := newKubeletTree(t, sharedCluster(t))
 	before := h.files(t)
 	wantPhrases(t, h.run(t, "install", "--dry-run"), `pool "default" in 10.244.1.0/24`, "would replace "+h.confDir+"/"+podsConflist)
 	h.wantUntouched(t, before)
@@ -176,7 +177,7 @@ func TestInstallChangesNothingIfItsDryRunFails(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := newKubeletTree(t, cp, "")
+			h := newKubeletTree(t, cp)
 			if c.conflist != "" {
 				h.write(t, podsConflist, c.conflist)
 			}
@@ -192,7 +193,7 @@ func TestInstallChangesNothingIfItsDryRunFails(t *testing.T) {
 }
 
 func TestInstallAgainKeepsEditsAndDropsOldSettings(t *testing.T) {
-	h := newKubeletTree(t, sharedCluster(t), "")
+	h := newKubeletTree(t, sharedCluster(t))
 	h.run(t, "install", "--set", "cooldown=5s", "--set", "maxStale=2h")
 	h.write(t, podsConflist, strings.NewReplacer("1400", "9000", "2h", "3h").Replace(h.read(t, podsConflist)))
 	program := filepath.Join(h.binDir, binaries.Plugin)
@@ -221,7 +222,7 @@ func TestInstallAgainKeepsEditsAndDropsOldSettings(t *testing.T) {
 
 func TestInstallAgainSucceedsOnANodeWhosePoolBrokeSince(t *testing.T) {
 	cp := sharedCluster(t)
-	h := newKubeletTree(t, cp, "")
+	h := newKubeletTree(t, cp)
 	h.run(t, "install")
 	cp.Kubectl.Apply(t, poolManifest("elsewhere", "priority: 1, subnets: [{cidr: 10.9.0.0/24}]"))
 	awaitPools(t, cp, 1)
@@ -229,13 +230,20 @@ func TestInstallAgainSucceedsOnANodeWhosePoolBrokeSince(t *testing.T) {
 }
 
 func TestUninstallKeepsDELWorking(t *testing.T) {
-	h := newKubeletTree(t, sharedCluster(t), "")
+	h := newKubeletTree(t, sharedCluster(t))
 	h.run(t, "install")
 	// CRI-O, Multus and flannel keep the configuration of the ADD for the DEL.
 	remembered := h.plugin(t)
 	wantAdd(t, remembered, "x", "10.244.1.17/24")
 
+	lost := cnitest.NewPod(t, "lost")
+	_, err := remembered.Add(lost)
+	must(t, errors.Join(err, lost.NetNS.Destroy()))
+
 	wantPhrases(t, h.run(t, "uninstall"), "stays for the DEL")
+	if files := h.files(t); files["/data/pods/10.244.1.17"] == "" || files["/data/pods/10.244.1.18"] != "" {
+		t.Errorf("want host-local to inherit the living pod's address only, got %q", slices.Sorted(maps.Keys(files)))
+	}
 	must(t, remembered.Del(cnitest.Pod{ID: "x"}))
 	wantPhrases(t, h.run(t, "uninstall"), "removed "+remembered.Path)
 }

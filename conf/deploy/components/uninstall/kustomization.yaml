@@ -6,6 +6,12 @@ patches:
     - op: replace
       path: /spec/template/spec/initContainers/0/args
       value: [uninstall]
+    # It frees dead leases, which host-local would keep for ever.
+    - op: test
+      path: /spec/template/spec/initContainers/0/volumeMounts/2/name
+      value: data
+    - op: remove
+      path: /spec/template/spec/initContainers/0/volumeMounts/2/readOnly
     # The agent idles, and with no network to serve would never be ready.
     - op: remove
       path: /spec/template/spec/containers/0/readinessProbe
