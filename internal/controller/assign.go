@@ -47,7 +47,7 @@ func (c *Controller) poolsFor(ctx context.Context, nodes []node) (*selector.Set,
 	var pools []selector.Pool
 	if slices.ContainsFunc(nodes, node.isWaiting) {
 		var err error
-		if pools, err = c.latestPools(ctx); err != nil {
+		if pools, err = c.client.LatestPools(ctx, c.options.CCE); err != nil {
 			return nil, err
 		}
 	}

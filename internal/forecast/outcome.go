@@ -22,26 +22,20 @@ type Outcome struct {
 	ordinary selector.Pod
 }
 
-// walk takes the steps as an ADD does.
+// walk sets Serving or Err. A nil hasRoom assumes room.
 func (o *Outcome) walk(hasRoom func(plan.Need) bool) {
-	shortage := &plan.ShortageError{Node: o.Plan.Node, Network: o.Plan.Network}
-	for i, step := range o.Plan.Steps {
-		if o.Err = step.Err(o.Plan.Node); o.Err != nil {
-			return
-		}
-		need, missed := step.IsEmpty()
-		if !missed && hasRoom != nil {
-			if full := slices.IndexFunc(step.Needs, func(n plan.Need) bool { return len(n.Claimable) == 0 && !hasRoom(n) }); full >= 0 {
-				need, missed = &step.Needs[full], true
+	var serving int
+	serving, o.Err = o.Plan.Walk(func(step plan.Step) (*plan.Need, error) {
+		for i, need := range step.Needs {
+			if hasRoom != nil && len(need.Claimable) == 0 && !hasRoom(need) {
+				return &step.Needs[i], nil
 			}
 		}
-		if !missed {
-			o.Serving = o.Plan.Steps[i:]
-			return
-		}
-		shortage.Misses = append(shortage.Misses, plan.Miss{Step: step, Need: need})
+		return nil, nil
+	})
+	if o.Err == nil {
+		o.Serving = o.Plan.Steps[serving:]
 	}
-	o.Err = shortage
 }
 
 // NeedsRoutedBlock reports whether the plan counts on claiming an IPv4 subnet

@@ -42,30 +42,15 @@ func rehearse(conf *netconf.Config, snapshot source.Snapshot) (selection string,
 	var firstErr error
 	for _, namespace := range namespaces {
 		p := node.Plan(namespace, local)
-		step, err := firstUsable(p)
+		i, err := p.Walk(nil)
 		if err == nil {
-			return describe(p.Node, namespace, step), p.Warnings, nil
+			return describe(p.Node, namespace, p.Steps[i]), p.Warnings, nil
 		}
 		if firstErr == nil {
 			firstErr = err
 		}
 	}
 	return "", nil, firstErr
-}
-
-func firstUsable(p plan.Plan) (plan.Step, error) {
-	shortage := &plan.ShortageError{Node: p.Node, Network: p.Network}
-	for _, step := range p.Steps {
-		if err := step.Err(p.Node); err != nil {
-			return plan.Step{}, err
-		}
-		need, empty := step.IsEmpty()
-		if !empty {
-			return step, nil
-		}
-		shortage.Misses = append(shortage.Misses, plan.Miss{Step: step, Need: need})
-	}
-	return plan.Step{}, shortage
 }
 
 func describe(node, namespace string, step plan.Step) string {

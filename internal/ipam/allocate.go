@@ -46,34 +46,26 @@ func (a *addition) allocate(tx *ledger.Tx, p plan.Plan, request netconf.Request)
 		// With no band and no pools, behave just as host-local does.
 		FollowRequests: !a.conf.UsesKubernetes() && a.conf.StaticBand == netconf.Band{Fixed: true},
 	}
-	shortage := &plan.ShortageError{Node: p.Node, Network: p.Network}
-	for _, step := range p.Steps {
-		if err := step.Err(p.Node); err != nil {
-			return err
-		}
-		if need, empty := step.IsEmpty(); empty {
-			shortage.Misses = append(shortage.Misses, plan.Miss{Step: step, Need: need})
-			continue
-		}
+	_, err := p.Walk(func(step plan.Step) (*plan.Need, error) {
 		wants, err := step.Wants(request)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		a.step = step
 		a.lease, err = tx.Allocate(alloc.Lease{Attachment: a.attachment(), Pod: a.pod, Netns: a.netns}, wants, policy)
 		if taken, ok := errors.AsType[*alloc.TakenError](err); ok {
-			return &plan.RequestError{Origin: request.Origin, Problem: fmt.Sprintf(
+			return nil, &plan.RequestError{Origin: request.Origin, Problem: fmt.Sprintf(
 				"%v; ask for another, or if that holder is gone run \"ippoolctl release %s\" on the node", taken, taken.IP)}
 		}
 		full, ok := errors.AsType[*alloc.FullError](err)
 		if !ok {
-			return err
+			return nil, err
 		}
 		need := step.Needs[full.Want]
 		if len(need.Claimable) > 0 {
-			return &growth{need}
+			return nil, &growth{need}
 		}
-		shortage.Misses = append(shortage.Misses, plan.Miss{Step: step, Need: &need})
-	}
-	return shortage
+		return &need, nil
+	})
+	return err
 }

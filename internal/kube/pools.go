@@ -30,7 +30,17 @@ func (c CCE) Subnets() Resource {
 
 // Pools reads every pool. A cluster without the CRD has none.
 func (c *Client) Pools(ctx context.Context, from CCE) ([]selector.Pool, error) {
-	own, err := listIfDefined[v1alpha1.IPPool](ctx, c, Pools, "")
+	return c.pools(ctx, from, false)
+}
+
+// LatestPools reads every pool consistently, for a choice that cannot be
+// undone. A missing CRD is therefore an error.
+func (c *Client) LatestPools(ctx context.Context, from CCE) ([]selector.Pool, error) {
+	return c.pools(ctx, from, true)
+}
+
+func (c *Client) pools(ctx context.Context, from CCE, latest bool) ([]selector.Pool, error) {
+	own, err := listAll[v1alpha1.IPPool](ctx, c, Pools, latest)
 	if err != nil {
 		return nil, err
 	}
@@ -41,13 +51,20 @@ func (c *Client) Pools(ctx context.Context, from CCE) ([]selector.Pool, error) {
 	if from.Namespace == "" {
 		return pools, nil
 	}
-	foreign, err := listIfDefined[cce.IPPool](ctx, c, from.Pools(), "")
+	foreign, err := listAll[cce.IPPool](ctx, c, from.Pools(), latest)
 	if err != nil {
 		return nil, err
 	}
-	subnets, err := listIfDefined[cce.Subnet](ctx, c, from.Subnets(), "")
+	subnets, err := listAll[cce.Subnet](ctx, c, from.Subnets(), latest)
 	if err != nil {
 		return nil, err
 	}
 	return append(pools, cce.Convert(foreign, subnets, from.NodeMaskSize)...), nil
+}
+
+func listAll[T any](ctx context.Context, c *Client, r Resource, latest bool) ([]T, error) {
+	if latest {
+		return List[T](ctx, c, r, "", Consistent)
+	}
+	return listIfDefined[T](ctx, c, r, "")
 }
