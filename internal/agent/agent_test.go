@@ -18,6 +18,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
 	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/internal/source"
@@ -91,7 +92,7 @@ func TestMeasureCoversEveryPoolThatAPodCouldUse(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	all, _, err := (&session{conf: conf, ledger: conf.Ledger(host, log)}).measure(t.Context(), &snapshot)
+	all, _, err := (&session{conf: conf, ledger: ledger.New(conf.Base, host, log)}).measure(t.Context(), &snapshot)
 	got := map[string]uint64{}
 	for key, supply := range all {
 		got[key.pool] = supply.usage.Total()

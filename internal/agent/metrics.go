@@ -13,7 +13,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/counters"
 	"github.com/ippool-ipam/ippool-ipam/internal/credential"
 	"github.com/ippool-ipam/ippool-ipam/internal/ipam"
-	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/internal/source"
 	"github.com/ippool-ipam/ippool-ipam/internal/version"
 )
@@ -146,7 +146,7 @@ func (s *session) collectAddresses(ctx context.Context, out scrape, snapshot *so
 }
 
 func (s *session) collectCounters(out scrape) {
-	totals := counters.In(ledger.NodeDir(s.conf.DataDir)).Read()
+	totals := counters.In(netconf.NodeDir(s.conf.DataDir)).Read()
 	out.add(reclaimed, float64(totals.Reclaimed))
 	byCode := map[uint]uint64{}
 	for _, code := range knownCodes {

@@ -40,7 +40,7 @@ func (a *agent) startSession(ctx context.Context, network conflist.Network) *ses
 	conf := network.Config
 	// A change to a lease belongs in the plugin's log, beside all the others.
 	log := slog.New(slog.NewMultiHandler(a.Log.Handler(), logfile.New(conf.LogFile, conf.LogLevel).With(slog.String("verb", "agent")).Handler()))
-	s := &session{agent: a, network: network, conf: conf, ledger: conf.Ledger(a.host, log)}
+	s := &session{agent: a, network: network, conf: conf, ledger: ledger.New(conf.Base, a.host, log)}
 	ctx, s.stop = context.WithCancel(ctx)
 	if conf.Reclaim {
 		s.start(ctx, task{name: "sweep", every: a.SweepInterval, run: s.sweep})

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
-	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/internal/source"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
@@ -16,7 +15,7 @@ import (
 func TestLocalOffersOnlyHeldBlocksThatAreNotInDoubt(t *testing.T) {
 	conf := new(netconf.Config)
 	conf.DataDir = t.TempDir()
-	if err := os.Mkdir(ledger.NodeDir(conf.DataDir), 0o700); err != nil {
+	if err := os.Mkdir(netconf.NodeDir(conf.DataDir), 0o700); err != nil {
 		t.Fatal(err)
 	}
 	block := cluster.Block{CIDR: netip.MustParsePrefix("10.0.0.0/26"), UID: "b1", Node: "a", NodeUID: "a1"}

@@ -8,7 +8,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/filelock"
 	"github.com/ippool-ipam/ippool-ipam/internal/kube"
-	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 )
 
 // A turn is a Keeper that has the node's blocks to itself. Its lock is not
@@ -25,7 +25,7 @@ func (k Keeper) begin(ctx context.Context) (*turn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(ledger.NodeDir(k.Conf.DataDir), 0o700); err != nil {
+	if err := os.MkdirAll(netconf.NodeDir(k.Conf.DataDir), 0o700); err != nil {
 		return nil, err
 	}
 	t := &turn{Keeper: k, client: client}

@@ -54,9 +54,3 @@ func Networks(dataDir string) (map[Marker][]string, error) {
 	}
 	return names, nil
 }
-
-// SharedNetworks returns the networks under dataDir that are marked Shared.
-func SharedNetworks(dataDir string) ([]string, error) {
-	names, err := Networks(dataDir)
-	return names[Shared], err
-}

@@ -36,13 +36,10 @@ func (s Site) Base() netconf.Base {
 
 // Ledger returns the network's leases. Like DEL, it needs only a valid name.
 func (s Site) Ledger(log *slog.Logger) (ledger.Ledger, error) {
-	if s.Config != nil {
-		return s.Config.Ledger(s.Host, log), nil
-	}
 	if utils.ValidateNetworkName(s.Base().Name) != nil {
 		return ledger.Ledger{}, s.Err
 	}
-	return s.Base().Ledger(s.Host, log), nil
+	return ledger.New(s.Base(), s.Host, log), nil
 }
 
 // View is [ledger.Ledger.View] within the network's timeout.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/ippool-ipam/ippool-ipam/internal/hostlocal"
 	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
 	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
 	"github.com/ippool-ipam/ippool-ipam/internal/logfile"
@@ -24,26 +23,19 @@ func (d document) base() netconf.Base {
 	return netconf.ParseBase([]byte(plugin.text))
 }
 
-// ledgerOf covers a network and any that share its addresses.
-func ledgerOf(network netconf.Base) (ledger.Ledger, error) {
-	l := network.Ledger(liveness.Here(), logfile.New(network.LogFile, network.LogLevel).With(slog.String("verb", "uninstall")))
-	marked, err := hostlocal.Networks(network.DataDir)
-	l.Shared = slices.Contains(marked[hostlocal.Shared], network.Name)
-	return l, err
+func ledgerOf(network netconf.Base) ledger.Ledger {
+	return ledger.New(network, liveness.Here(), logfile.New(network.LogFile, network.LogLevel).With(slog.String("verb", "uninstall")))
 }
 
 // liveLeases takes all for alive unless the plugin is known to see the same
 // boot ID, which from a pod on a node that is itself a container it may not.
 func liveLeases(ctx context.Context, network netconf.Base) (leases []alloc.Lease, err error) {
-	l, err := ledgerOf(network)
-	if err == nil {
-		err = l.View(ctx, func(tx *ledger.Tx) error {
-			if leases = tx.Leases(); tx.BootConfirmed() {
-				leases = slices.DeleteFunc(leases, tx.Dead)
-			}
-			return nil
-		})
-	}
+	err = ledgerOf(network).View(ctx, func(tx *ledger.Tx) error {
+		if leases = tx.Leases(); tx.BootConfirmed() {
+			leases = slices.DeleteFunc(leases, tx.Dead)
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, fmt.Errorf("reading the leases of network %q: %w", network.Name, err)
 	}
@@ -52,12 +44,11 @@ func liveLeases(ctx context.Context, network netconf.Base) (leases []alloc.Lease
 
 // sweep frees dead leases, which host-local would keep for ever.
 func sweep(ctx context.Context, network netconf.Base) error {
-	l, err := ledgerOf(network)
-	if err != nil || !l.Reclaim {
-		return err
+	if !network.Reclaim {
+		return nil
 	}
-	due := false
-	err = l.View(ctx, func(tx *ledger.Tx) error {
+	l, due := ledgerOf(network), false
+	err := l.View(ctx, func(tx *ledger.Tx) error {
 		due = tx.BootConfirmed() && slices.ContainsFunc(tx.Leases(), tx.Dead)
 		return nil
 	})

@@ -9,7 +9,6 @@ import (
 	"github.com/containernetworking/cni/pkg/types"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/hostlocal"
-	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/internal/plan"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
@@ -43,7 +42,6 @@ func (p Plugin) Add(args *skel.CmdArgs) (result types.Result, err error) {
 type addition struct {
 	*call
 	conf    *netconf.Config
-	leases  ledger.Ledger
 	pod     alloc.Pod
 	request netconf.Request
 	dns     types.DNS
@@ -64,7 +62,7 @@ func (c *call) newAddition() (*addition, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &addition{call: c, conf: conf, leases: conf.Ledger(c.Host, c.log), pod: args.Pod}
+	a := &addition{call: c, conf: conf, pod: args.Pod}
 	if a.request, err = conf.Request(args); err != nil {
 		return nil, err
 	}

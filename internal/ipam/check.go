@@ -18,7 +18,7 @@ func (p Plugin) Check(args *skel.CmdArgs) error {
 		if err != nil {
 			return err
 		}
-		return c.ledger().View(ctx, func(tx *ledger.Tx) error {
+		return c.leases.View(ctx, func(tx *ledger.Tx) error {
 			lease, ok := tx.Find(c.attachment())
 			if !ok {
 				return fail(CodeMismatch, "%s has no lease, so its address may go to another pod; recreate the pod",

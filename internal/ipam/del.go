@@ -15,7 +15,7 @@ func (p Plugin) Del(args *skel.CmdArgs) error {
 		if len(c.base.Name) > unix.NAME_MAX {
 			return nil // No ADD can have succeeded, and the runtime would repeat a failed DEL for ever.
 		}
-		return c.ledger().Update(ctx, func(tx *ledger.Tx) error {
+		return c.leases.Update(ctx, func(tx *ledger.Tx) error {
 			if lease, ok := tx.Find(c.attachment()); ok {
 				tx.Release(lease.Attachment, ledger.Released)
 			}

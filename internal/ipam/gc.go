@@ -23,7 +23,7 @@ func (p Plugin) GC(args *skel.CmdArgs) error {
 			valid[a] = true
 			valid[types.GCAttachment{ContainerID: a.ContainerID}] = true // as an old host-local recorded it
 		}
-		return c.ledger().Update(ctx, func(tx *ledger.Tx) error {
+		return c.leases.Update(ctx, func(tx *ledger.Tx) error {
 			for _, l := range tx.Leases() {
 				// A lease whose owner is unknown may belong to anyone on the list.
 				judged := given && l.ContainerID != ""

@@ -27,15 +27,17 @@ type Plugin struct {
 // A call is one invocation of a verb.
 type call struct {
 	Plugin
-	args *skel.CmdArgs
-	base netconf.Base
-	log  *slog.Logger
+	args   *skel.CmdArgs
+	base   netconf.Base
+	log    *slog.Logger
+	leases ledger.Ledger
 }
 
 // run gives a verb its deadline and its log, and its error a code.
 func (p Plugin) run(verb string, args *skel.CmdArgs, do func(context.Context, *call) error) error {
 	c := &call{Plugin: p, args: args, base: netconf.ParseBase(args.StdinData)}
 	c.log = logfile.New(c.base.LogFile, c.base.LogLevel).With(slog.String("verb", verb))
+	c.leases = ledger.New(c.base, p.Host, c.log)
 	ctx, cancel := context.WithTimeout(context.Background(), c.base.Timeout)
 	defer cancel()
 
@@ -58,15 +60,13 @@ func (p Plugin) run(verb string, args *skel.CmdArgs, do func(context.Context, *c
 			slog.String("podName", pod.Pod.Name)),
 		slog.Uint64("code", uint64(failure.Code)),
 		slog.String("error", failure.Msg))
-	counters.In(ledger.NodeDir(c.base.DataDir)).AddFailure(failure.Code)
+	counters.In(netconf.NodeDir(c.base.DataDir)).AddFailure(failure.Code)
 	return failure
 }
 
 func (c *call) attachment() alloc.Attachment {
 	return alloc.Attachment{Network: c.base.Name, ContainerID: c.args.ContainerID, IfName: c.args.IfName}
 }
-
-func (c *call) ledger() ledger.Ledger { return c.base.Ledger(c.Host, c.log) }
 
 func clip(id string) string { return id[:min(len(id), hostlocal.MaxContainerID)] }
 

@@ -19,7 +19,7 @@ func (p Plugin) Status(args *skel.CmdArgs) error {
 		if err != nil {
 			return err
 		}
-		if err := c.ledger().Probe(ctx); err != nil {
+		if err := c.leases.Probe(ctx); err != nil {
 			return fail(types.ErrPluginNotAvailable, "%s", c.describe(err).Msg)
 		}
 		if !conf.UsesKubernetes() {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/counters"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
@@ -72,6 +73,6 @@ func (tx *Tx) log(events []event) {
 		))
 	}
 	if reclaimed > 0 {
-		counters.In(NodeDir(tx.ledger.DataDir)).AddReclaimed(reclaimed)
+		counters.In(netconf.NodeDir(tx.ledger.DataDir)).AddReclaimed(reclaimed)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
@@ -96,7 +97,7 @@ func TestFaultAtEveryWriteAndSync(t *testing.T) {
 		{"ADD after host-local", func(f fixture) { f.must(f.plant("10.0.0.2", "a")) }, addX, true, 1},
 		{"ADD that reclaims", func(f fixture) { f.wantRoom(capacity); f.Host.Boot = "second" }, addX, true, 0},
 		{"ADD that rebuilds", func(f fixture) {
-			f.must(f.add("a"), os.Truncate(filepath.Join(NodeDir(f.DataDir), "store"), 100))
+			f.must(f.add("a"), os.Truncate(filepath.Join(netconf.NodeDir(f.DataDir), "store"), 100))
 		}, addX, true, 1},
 		{"ADD that restores files", func(f fixture) { f.must(f.add("a"), os.RemoveAll(f.path(""))) }, addX, true, 1},
 		{"DEL", func(f fixture) { f.must(f.add("a"), f.add("x")) }, delX, false, 1},
@@ -152,6 +153,6 @@ func (f fixture) checkOutcome(before string, err error, adds bool, fault fault) 
 func (f fixture) wantFilesToMatch() {
 	f.t.Helper()
 	fromStore := f.leases()
-	f.must(os.RemoveAll(NodeDir(f.DataDir)))
+	f.must(os.RemoveAll(netconf.NodeDir(f.DataDir)))
 	f.wantLeases(fromStore)
 }

@@ -22,16 +22,13 @@ import (
 
 	"github.com/ippool-ipam/ippool-ipam/internal/hostlocal"
 	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
 // sharedSpace is the address space of all networks that draw on Kubernetes.
 // Any other network is a space of its own, under its name.
 const sharedSpace = ""
-
-// NodeDir returns the directory of the store and of the node's other state.
-// No network's name starts with an underscore.
-func NodeDir(dataDir string) string { return filepath.Join(dataDir, "_node") }
 
 // A Ledger is the record as one network sees it.
 type Ledger struct {
@@ -47,6 +44,11 @@ type Ledger struct {
 	Log *slog.Logger
 	// Wrap, if set, stands between the Ledger and the files that it writes.
 	Wrap func(alloc.File) alloc.File
+}
+
+// New returns the ledger of a network.
+func New(network netconf.Base, host *liveness.Host, log *slog.Logger) Ledger {
+	return Ledger{DataDir: network.DataDir, Network: network.Name, Shared: network.Shared, Reclaim: network.Reclaim, Host: host, Log: log}
 }
 
 // A mode is what a transaction may write.
@@ -105,7 +107,7 @@ func (l Ledger) transaction(ctx context.Context, mode mode, fn func(*Tx) error) 
 }
 
 func (l Ledger) store() alloc.Store {
-	return alloc.Store{Dir: NodeDir(l.DataDir), Now: l.Host.Now, Wrap: l.Wrap}
+	return alloc.Store{Dir: netconf.NodeDir(l.DataDir), Now: l.Host.Now, Wrap: l.Wrap}
 }
 
 func (l Ledger) dir(network string) hostlocal.Dir {

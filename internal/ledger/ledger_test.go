@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
@@ -161,7 +162,7 @@ func TestNetworksThatClashedUnderHostLocalKeepTheAddress(t *testing.T) {
 
 func TestLostStoreIsRebuiltFromEverySharedNetwork(t *testing.T) {
 	one := newFixture(t)
-	one.must(one.on("two").add("a"), os.RemoveAll(NodeDir(one.DataDir)), one.add("b"))
+	one.must(one.on("two").add("a"), os.RemoveAll(netconf.NodeDir(one.DataDir)), one.add("b"))
 	one.wantLeases("a=10.0.0.2,fd00::2 b=10.0.0.3,fd00::3")
 }
 

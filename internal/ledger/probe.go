@@ -9,13 +9,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/filelock"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
 // Probe reports what would keep every ADD from writing, and changes nothing.
 // A full disk or a busy lock is no such thing, as either may pass by itself.
 func (l Ledger) Probe(ctx context.Context) error {
-	for _, dir := range []string{NodeDir(l.DataDir), l.dir(l.Network).Path} {
+	for _, dir := range []string{netconf.NodeDir(l.DataDir), l.dir(l.Network).Path} {
 		if err := checkWritable(dir); err != nil {
 			return err
 		}

@@ -6,9 +6,6 @@ import (
 	"log/slog"
 	"path/filepath"
 	"time"
-
-	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
-	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
 )
 
 const defaultDataDir = "/var/lib/cni/networks"
@@ -24,6 +21,10 @@ type Base struct {
 	// Shared says that the network is known to draw on Kubernetes.
 	Shared bool
 }
+
+// NodeDir returns the directory of the store and of the node's other state.
+// No network's name starts with an underscore.
+func NodeDir(dataDir string) string { return filepath.Join(dataDir, "_node") }
 
 // ParseBase reads what it can and takes defaults for the rest: a lease must be
 // releasable however its network's configuration was broken since. The caller
@@ -68,10 +69,5 @@ func (b *Base) keys() []key {
 
 func (b *Base) finish() {
 	b.DataDir = cmp.Or(b.DataDir, defaultDataDir)
-	b.LogFile = cmp.Or(b.LogFile, filepath.Join(ledger.NodeDir(b.DataDir), "ippool-ipam.log"))
-}
-
-// Ledger returns the network's view of the node's leases.
-func (b Base) Ledger(host *liveness.Host, log *slog.Logger) ledger.Ledger {
-	return ledger.Ledger{DataDir: b.DataDir, Network: b.Name, Shared: b.Shared, Reclaim: b.Reclaim, Host: host, Log: log}
+	b.LogFile = cmp.Or(b.LogFile, filepath.Join(NodeDir(b.DataDir), "ippool-ipam.log"))
 }

@@ -5,7 +5,6 @@ package netconf
 import (
 	"cmp"
 	"encoding/json"
-	"log/slog"
 	"net/netip"
 	"slices"
 	"strings"
@@ -14,8 +13,6 @@ import (
 	"github.com/containernetworking/cni/pkg/types"
 	"github.com/containernetworking/cni/pkg/utils"
 
-	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
-	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
@@ -64,13 +61,6 @@ type Config struct {
 
 // UsesKubernetes reports whether the network draws on a Node and pools.
 func (c *Config) UsesKubernetes() bool { return c.Kubeconfig != "" || c.Manifests != "" }
-
-// Ledger returns the leases of the network, and of those that share its addresses.
-func (c *Config) Ledger(host *liveness.Host, log *slog.Logger) ledger.Ledger {
-	l := c.Base.Ledger(host, log)
-	l.Shared = c.UsesKubernetes()
-	return l
-}
 
 // A Band is the staticBand setting. Its zero value is "auto".
 type Band struct {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/kube"
-	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
@@ -59,7 +58,7 @@ func (a *API) Fetch(ctx context.Context) (Snapshot, error) {
 	if err != nil {
 		return Snapshot{}, err
 	}
-	wanted := a.nodeName()
+	wanted := findName(a.conf.NodeName, a.kubeconfig)
 	node, err := client.Node(ctx, wanted.name)
 	if errors.Is(err, kube.ErrNoNode) || kube.HasStatus(err, http.StatusForbidden) {
 		// A kubelet's credential gets 403 for any Node but its own.
@@ -82,7 +81,7 @@ func (a *API) Fetch(ctx context.Context) (Snapshot, error) {
 }
 
 // BlocksPath returns the file in which a node records its extra blocks.
-func BlocksPath(dataDir string) string { return filepath.Join(ledger.NodeDir(dataDir), "blocks") }
+func BlocksPath(dataDir string) string { return filepath.Join(netconf.NodeDir(dataDir), "blocks") }
 
 // mayHoldBlocks covers blocks that have outlived their pool.
 func (a *API) mayHoldBlocks() bool {
@@ -95,18 +94,6 @@ func (a *API) mayHoldBlocks() bool {
 
 func hasBlocks(p selector.Pool) bool {
 	return slices.ContainsFunc(p.Spec.Subnets, func(s v1alpha1.Subnet) bool { return s.NodeMaskSize != 0 })
-}
-
-func (a *API) nodeName() nodeName {
-	if a.conf.NodeName != "" {
-		return configuredName(a.conf.NodeName)
-	}
-	if config, err := a.kubeconfig(); err == nil {
-		if name, ok := kube.KubeletName(config); ok {
-			return nodeName{name, "from the kubelet's certificate"}
-		}
-	}
-	return hostname()
 }
 
 func (a *API) credential() string {

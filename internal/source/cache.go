@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/filelock"
-	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/internal/statefile"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
@@ -44,7 +43,7 @@ type cache struct{ file statefile.File[Record] }
 // cacheOf returns the cache that all networks with the same source share.
 func cacheOf(c *netconf.Config) cache {
 	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %d", c.Kubeconfig, c.Manifests, c.NodeName, c.CCENamespace, c.CCENodeMaskSize))
-	path := filepath.Join(ledger.NodeDir(c.DataDir), fmt.Sprintf("snapshot-%x", key[:6]))
+	path := filepath.Join(netconf.NodeDir(c.DataDir), fmt.Sprintf("snapshot-%x", key[:6]))
 	return cache{statefile.File[Record]{Path: path, Version: 1}}
 }
 

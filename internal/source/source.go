@@ -5,11 +5,8 @@ package source
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
@@ -74,15 +71,3 @@ func New(conf *netconf.Config, now func() alloc.Instant, log *slog.Logger) Sourc
 	}
 	return &manifests{conf: conf, now: now, cache: cacheOf(conf)}
 }
-
-// A nodeName is the name to look for, and where it came from.
-type nodeName struct{ name, origin string }
-
-func configuredName(name string) nodeName { return nodeName{name, "from ipam.nodeName"} }
-
-func hostname() nodeName {
-	name, _ := os.Hostname() // An empty one is then reported as the name that was tried.
-	return nodeName{strings.ToLower(strings.TrimSpace(name)), "the hostname"}
-}
-
-func (n nodeName) String() string { return fmt.Sprintf("%q (%s)", n.name, n.origin) }

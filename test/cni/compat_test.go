@@ -13,7 +13,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/counters"
 	"github.com/ippool-ipam/ippool-ipam/internal/ipam"
-	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/internal/nstest"
 	"github.com/ippool-ipam/ippool-ipam/internal/statefile"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/cnitest"
@@ -63,7 +63,7 @@ func (n savedNode) live(t *testing.T) {
 	cnitest.WantError(t, n.private.Check(early), ipam.CodeMismatch)
 
 	// Only an API server would make the plugin write this.
-	record := statefile.File[blocks.State]{Path: filepath.Join(ledger.NodeDir(n.dataDir), "blocks"), Version: 1}
+	record := statefile.File[blocks.State]{Path: filepath.Join(netconf.NodeDir(n.dataDir), "blocks"), Version: 1}
 	must(t, record.Write(blocks.State{Entries: []blocks.Entry{{Block: savedBlock, Phase: blocks.Held}}}))
 }
 
@@ -106,7 +106,7 @@ func (n savedNode) wantRecords(t *testing.T) {
 	if got := state.Usable(cluster.Node{Name: "node-a", UID: "node-uid"}); !slices.Equal(got, []cluster.Block{savedBlock}) {
 		t.Errorf("the usable blocks are %v, want %v", got, savedBlock)
 	}
-	if got := counters.In(ledger.NodeDir(n.dataDir)).Read(); got.Failures[ipam.CodeMismatch] != 1 {
+	if got := counters.In(netconf.NodeDir(n.dataDir)).Read(); got.Failures[ipam.CodeMismatch] != 1 {
 		t.Errorf("the counters are %v, want one failed CHECK", got)
 	}
 }

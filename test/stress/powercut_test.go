@@ -17,8 +17,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ippool-ipam/ippool-ipam/internal/ledger"
 	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
+	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/binaries"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/cnitest"
@@ -137,7 +137,7 @@ func (o *outage) harmedFiles() (emptied, missing int) {
 
 // checkStore reads the store itself, as the plugin would quietly rebuild it.
 func (o *outage) checkStore() error {
-	store := alloc.Store{Dir: ledger.NodeDir(o.dataDir()), Now: liveness.Here().Now}
+	store := alloc.Store{Dir: netconf.NodeDir(o.dataDir()), Now: liveness.Here().Now}
 	return store.View(context.Background(), func(tx *alloc.Tx) error {
 		tx.Leases() // reads every page
 		if err := tx.Damage(); err != nil {
