@@ -84,7 +84,7 @@ func (l Ledger) View(ctx context.Context, fn func(*Tx) error) error {
 
 func (l Ledger) transaction(ctx context.Context, mode mode, fn func(*Tx) error) func(*alloc.Tx) error {
 	return func(db *alloc.Tx) error {
-		tx := &Tx{ledger: l, db: db, mode: mode}
+		tx := &Tx{ledger: l, db: db, mode: mode, census: l.Host.Census()}
 		defer tx.unlock()
 		if err := tx.begin(ctx); err != nil {
 			return err

@@ -13,7 +13,7 @@ import (
 // Dead reports whether a lease is from an earlier boot or its network
 // namespace no longer exists. Any doubt means alive.
 func (tx *Tx) Dead(l alloc.Lease) bool {
-	return tx.outlived(l) || tx.ledger.Host.Gone(l.Netns)
+	return tx.outlived(l) || tx.census.Gone(l.Netns)
 }
 
 // Reclaimable reports whether a lease is dead and may be taken for that reason.

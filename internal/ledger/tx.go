@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
@@ -13,6 +14,7 @@ import (
 type Tx struct {
 	ledger   Ledger
 	db       *alloc.Tx
+	census   liveness.Census
 	mode     mode
 	space    string
 	networks []*network

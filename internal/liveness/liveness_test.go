@@ -30,13 +30,17 @@ func TestGoneOnlyWhenNothingHoldsTheNamespace(t *testing.T) {
 	if err := errors.Join(held.Unmount(), destroyed.Destroy()); err != nil {
 		t.Fatal(err)
 	}
-	if host.Gone(heldID) || !host.Gone(destroyedID) {
-		t.Errorf("gone: held %t, destroyed %t", host.Gone(heldID), host.Gone(destroyedID))
+	census := host.Census()
+	if !census.listed()[heldID.ID] {
+		t.Errorf("nsid %d is not among %v", heldID.ID, census.listed())
+	}
+	if census.Gone(heldID) || !census.Gone(destroyedID) {
+		t.Errorf("gone: held %t, destroyed %t", census.Gone(heldID), census.Gone(destroyedID))
 	}
 
 	elsewhere := destroyedID
 	elsewhere.HostCookie++
-	if host.Gone(elsewhere) || host.Gone(alloc.Netns{}) {
+	if census.Gone(elsewhere) || census.Gone(alloc.Netns{}) {
 		t.Error("a namespace was called gone on no evidence")
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"sync"
 
 	"github.com/containernetworking/plugins/pkg/ns"
 	"github.com/vishvananda/netlink"
@@ -49,11 +50,22 @@ func (p Pin) Release() {
 	}
 }
 
+// A Census answers for many namespaces at about one moment, with one request
+// for all those that exist.
+type Census struct {
+	host   *Host
+	listed func() map[int32]bool
+}
+
+// Census returns a census that is taken when it is first asked.
+func (h *Host) Census() Census { return Census{h, sync.OnceValue(listIDs)} }
+
 // Gone reports whether a namespace recorded during this boot provably no
 // longer exists. A namespace keeps its nsid for as long as anything at all
 // holds it, which is more than can be said for its path.
-func (h *Host) Gone(netns alloc.Netns) bool {
-	return h.knowsByID(netns) && errors.Is(lookUpID(netns.ID), unix.ENOENT)
+func (c Census) Gone(netns alloc.Netns) bool {
+	// A list can skip a live nsid while others are being removed, so it is no proof.
+	return c.host.knowsByID(netns) && !c.listed()[netns.ID] && errors.Is(lookUpID(netns.ID), unix.ENOENT)
 }
 
 // HasInterface reports whether a namespace recorded during this boot has an

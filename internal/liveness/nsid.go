@@ -7,8 +7,25 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// lookUpID fails with ENOENT if no namespace has the nsid. It asks for the one
-// ID because a dump of all can skip a live one while others are being removed.
+// listIDs returns the nsids that it can find.
+func listIDs() map[int32]bool {
+	req := nl.NewNetlinkRequest(unix.RTM_GETNSID, unix.NLM_F_DUMP)
+	header := nl.NewRtGenMsg()
+	req.AddData(header)
+	ids := map[int32]bool{}
+	_ = req.ExecuteIter(unix.NETLINK_ROUTE, unix.RTM_NEWNSID, func(message []byte) bool {
+		attrs, _ := nl.ParseRouteAttr(message[header.Len():])
+		for _, attr := range attrs {
+			if attr.Attr.Type == unix.NETNSA_NSID {
+				ids[int32(nl.NativeEndian().Uint32(attr.Value))] = true
+			}
+		}
+		return true
+	})
+	return ids
+}
+
+// lookUpID fails with ENOENT if no namespace has the nsid.
 func lookUpID(id int32) error {
 	req := nl.NewNetlinkRequest(unix.RTM_GETNSID, 0)
 	req.AddData(nl.NewRtGenMsg())
