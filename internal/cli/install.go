@@ -35,7 +35,8 @@ func newInstall() *cobra.Command {
 		Use:   "install",
 		Short: "Put the plugin, its credentials and its network on this node",
 		Long: `Install copies the plugin, and switches the node's network from host-local to it,
-keeping a backup. A node without a network gets a new one. Run it again to upgrade.
+keeping a backup. A node without a network gets a new one, unless it is to wait for
+a provider's. Run it again to upgrade.
 
 It first selects pools just as the plugin would, with the plugin's credentials,
 and changes nothing if no pod could get an address.`,
@@ -58,6 +59,8 @@ and changes nothing if no pod could get an address.`,
 	flags.StringVar(&f.BinDir, "bin-dir", install.DefaultBinDir, "the runtime's `directory` of plugins")
 	f.conf.register(flags, "the network's `file` (default: the one that pods get)")
 	flags.BoolVar(&f.SwitchOnly, "switch-only", false, "never write a new network, as another program will")
+	flags.BoolVar(&f.NoProvider, "no-provider", false, "in a pod, write a new network even if another DaemonSet may be about to")
+	cmd.MarkFlagsMutuallyExclusive("switch-only", "no-provider")
 	flags.StringVar(&f.Template.File, "template", "", "conflist `file` for a new network (default: ptp and portmap)")
 	flags.StringVar(&f.Template.CNIVersion, "cni-version", "", "CNI `version` of a new network (default: the template's, 1.0.0)")
 	flags.BoolVar(&f.Template.Masquerade, "masquerade", false, "hide the pods of a new network behind the node's address")

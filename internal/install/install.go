@@ -27,6 +27,8 @@ type Installer struct {
 	Conf string
 	// SwitchOnly makes a node without a network an error. Otherwise it gets Template.
 	SwitchOnly bool
+	// NoProvider lets it get Template even if a DaemonSet may be about to write another.
+	NoProvider bool
 	Template   Template
 	Settings   Settings
 	// NodeName is by default what the plugin would take it to be.
@@ -75,9 +77,15 @@ func (in Installer) prepare(ctx context.Context, j *job) error {
 
 	settings := Settings{}
 	maps.Copy(settings, in.Settings)
-	client, err := in.connect(ctx, j, t, settings)
+	client, token, err := in.connect(ctx, j, t, settings)
 	if err != nil {
 		return err
+	}
+	// A kubelet may not list DaemonSets, and whoever installs by hand knows the node.
+	if t.onDisk == nil && in.NodeKubeconfig == "" && !in.NoProvider {
+		if err := in.checkNoProvider(ctx, client, token); err != nil {
+			return err
+		}
 	}
 	if err := fillInSubnets(ctx, client, t, settings); err != nil {
 		return err
@@ -121,19 +129,22 @@ func readProgram(path string) ([]byte, error) {
 	return program, nil
 }
 
-// connect settles who the plugin will be, and returns a client that is just that.
-func (in Installer) connect(ctx context.Context, j *job, t target, settings Settings) (*kube.Client, error) {
+// connect settles who the plugin will be, and returns a client that is just
+// that. There is a token only in a pod.
+func (in Installer) connect(ctx context.Context, j *job, t target, settings Settings) (*kube.Client, credential.Token, error) {
 	node := source.NodeName(cmp.Or(in.NodeName, t.base.get("ipam.nodeName").Str), in.NodeKubeconfig)
 	settings.setText("nodeName", node)
 	settings.setText("kubeconfig", cmp.Or(in.NodeKubeconfig, in.Kubeconfig()))
 	if in.NodeKubeconfig != "" {
-		return clientOf(in.NodeKubeconfig)
+		client, err := clientOf(in.NodeKubeconfig)
+		return client, credential.Token{}, err
 	}
 	grant, err := j.renewKubeconfig(ctx, in.Layout, in.Account, cluster.Node{Name: node}, time.Now())
 	if err != nil {
-		return nil, err
+		return nil, credential.Token{}, err
 	}
-	return kube.NewClient(grant.Config())
+	client, err := kube.NewClient(grant.Config())
+	return client, grant.Token, err
 }
 
 func clientOf(kubeconfig string) (*kube.Client, error) {

@@ -300,7 +300,7 @@ func TestAgentSwitchesAProviderThatComesLate(t *testing.T) {
 	h := newHostTree(t, "--kubeconfig", cp.KubeletKubeconfig(t, "a"))
 	template := filepath.Join(t.TempDir(), "template")
 	must(t, os.WriteFile(template, []byte(`{"cniVersion": "1.0.0", "name": "early", "plugins": [{"type": "ptp", "ipam": {"type": "ippool-ipam"}}]}`), 0o600))
-	must(t, os.WriteFile(filepath.Join(h.binDir, "ptp"), nil, 0o755))
+	h.addPrograms(t, "ptp")
 	h.run(t, "install", "--template", template, "--set", "dataDir="+h.dataDir)
 	wantAdd(t, h.plugin(t), "early", "10.244.1.17/24")
 

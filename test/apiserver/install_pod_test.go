@@ -31,6 +31,25 @@ func agentAccount(t *testing.T, cp *controlplane.ControlPlane, node string) cred
 	return account
 }
 
+// daemonSetManifest returns a DaemonSet that, like flannel's, mounts a directory
+// of the host only in its init container.
+func daemonSetManifest(name, account, hostPath string, readOnly bool) string {
+	return fmt.Sprintf(`---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {namespace: kube-system, name: %[1]s}
+spec:
+  selector: {matchLabels: {app: %[1]s}}
+  template:
+    metadata: {labels: {app: %[1]s}}
+    spec:
+      serviceAccountName: %[2]s
+      initContainers: [{name: init, image: none, volumeMounts: [{name: host, mountPath: /host, readOnly: %[4]t}]}]
+      containers: [{name: main, image: none}]
+      volumes: [{name: host, hostPath: {path: %[3]q}}]
+`, name, account, hostPath, readOnly)
+}
+
 func TestInstallFromAPod(t *testing.T) {
 	cp := controlplane.Start(t)
 	cp.Kubectl.ApplySource(t, "conf/deploy")
@@ -103,6 +122,28 @@ func TestInstallFromAPod(t *testing.T) {
 			return nil
 		})
 		controlplane.NewKubectl(t, layout.Kubeconfig()).Run(t, "get", "node", "a")
+	})
+
+	t.Run("a new node waits for its provider", func(t *testing.T) {
+		h := newHostTree(t, append(asPod, "--node-name", "a", "--set", "dataDir="+t.TempDir())...)
+		h.addPrograms(t, "ptp", "portmap")
+		cp.Kubectl.Apply(t, daemonSetManifest("self", "ippool-ipam-agent", h.confDir, false)+
+			daemonSetManifest("kube-multus-ds", "default", h.confDir, false)+
+			daemonSetManifest("reader", "default", h.confDir, true)+
+			daemonSetManifest("debugger", "default", "/", false))
+		wantPhrases(t, h.run(t, "install", "--dry-run"), "would create "+h.confDir+"/"+createdConflist)
+
+		before := h.files(t)
+		for _, mounted := range []string{h.confDir + "/", h.root} {
+			cp.Kubectl.Apply(t, daemonSetManifest("provider", "default", mounted, false))
+			out, _ := h.try(t, "install")
+			wantPhrases(t, out, "nothing was changed", "DaemonSet kube-system/provider", "--no-provider")
+			h.wantUntouched(t, before)
+		}
+		wantPhrases(t, h.run(t, "install", "--dry-run", "--no-provider"), "would create "+h.confDir+"/"+createdConflist)
+
+		h.write(t, podsConflist, h.hostLocal())
+		wantPhrases(t, h.run(t, "install"), "replaced "+h.confDir+"/"+podsConflist)
 	})
 
 	t.Run("the pod's own token serves if no other is to be had", func(t *testing.T) {

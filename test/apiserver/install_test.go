@@ -23,7 +23,10 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/test/internal/controlplane"
 )
 
-const podsConflist = "10-pods.conflist"
+const (
+	podsConflist    = "10-pods.conflist"
+	createdConflist = "90-ippool-ipam.conflist"
+)
 
 // A hostTree is the directories of a node to install into.
 type hostTree struct {
@@ -58,6 +61,14 @@ func (h hostTree) hostLocal() string {
 func (h hostTree) write(t *testing.T, name, content string) {
 	t.Helper()
 	must(t, os.WriteFile(filepath.Join(h.confDir, name), []byte(content), 0o644))
+}
+
+// addPrograms stands in for plugins that install looks for, and never runs.
+func (h hostTree) addPrograms(t *testing.T, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		must(t, os.WriteFile(filepath.Join(h.binDir, name), nil, 0o755))
+	}
 }
 
 func (h hostTree) read(t *testing.T, name string) string {
@@ -249,7 +260,6 @@ func TestUninstallKeepsDELWorking(t *testing.T) {
 }
 
 func TestInstallWritesANewNetwork(t *testing.T) {
-	const created = "90-ippool-ipam.conflist"
 	cp := sharedCluster(t)
 	cp.Kubectl.Apply(t, nodeManifest("a", "", "10.244.1.0/24"))
 	h := newHostTree(t, "--kubeconfig", cp.KubeletKubeconfig(t, "a"))
@@ -259,18 +269,16 @@ func TestInstallWritesANewNetwork(t *testing.T) {
 	out, _ = h.try(t, "install")
 	wantPhrases(t, out, `needs the plugin "ptp"`)
 
-	for _, name := range []string{"ptp", "portmap"} {
-		must(t, os.WriteFile(filepath.Join(h.binDir, name), nil, 0o755))
-	}
+	h.addPrograms(t, "ptp", "portmap")
 	flags := []string{"--set", "dataDir=" + h.dataDir, "--cni-version", "1.1.0", "--masquerade"}
 	h.run(t, "install", flags...)
-	wantPhrases(t, h.read(t, created), `"cniVersion": "1.1.0"`, `"ipMasq": true`)
+	wantPhrases(t, h.read(t, createdConflist), `"cniVersion": "1.1.0"`, `"ipMasq": true`)
 	wantPhrases(t, h.run(t, "install", flags...), "nothing to change")
-	wantPhrases(t, h.run(t, "uninstall"), "removed "+h.confDir+"/"+created)
+	wantPhrases(t, h.run(t, "uninstall"), "removed "+h.confDir+"/"+createdConflist)
 
 	h.run(t, "install", flags...)
 	wantAdd(t, h.plugin(t), "x", "10.244.1.17/24")
 	wantPhrases(t, h.run(t, "uninstall"), "through host-local")
-	must(t, cnitest.NewNetwork(t, h.read(t, created)).Del(cnitest.Pod{ID: "x"}))
+	must(t, cnitest.NewNetwork(t, h.read(t, createdConflist)).Del(cnitest.Pod{ID: "x"}))
 	wantPhrases(t, h.run(t, "uninstall"), "removed "+h.binDir)
 }

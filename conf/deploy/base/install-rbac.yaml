@@ -1,4 +1,5 @@
-# What installing needs beside conf/rbac: the plugin's token, and the subnets.
+# What installing needs beside conf/rbac: the plugin's token, the subnets, and
+# the DaemonSets, among which it looks for a network provider.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -37,6 +38,9 @@ rules:
   resources: [servicecidrs]
   resourceNames: [kubernetes]
   verbs: [get]
+- apiGroups: [apps]
+  resources: [daemonsets]
+  verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
