@@ -68,7 +68,7 @@ func (in Installer) prepare(ctx context.Context, j *job) error {
 	if err != nil {
 		return err
 	}
-	t, err := in.findTarget(installed)
+	t, err := in.findTarget(j, installed)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -65,12 +66,15 @@ type target struct {
 }
 
 // findTarget returns the pods' network, or the one that is to become it.
-func (in Installer) findTarget(installed record) (target, error) {
-	name, err := in.podNetwork()
+func (in Installer) findTarget(j *job, installed record) (target, error) {
+	first, err := in.podNetwork()
 	if err != nil {
 		return target{}, err
 	}
-	name = cmp.Or(in.Conf, name)
+	name := cmp.Or(in.Conf, in.installedBehind(first, installed), first)
+	if in.Conf == "" && name != first {
+		j.notef("pods get %q, and use %q only if that delegates to it", in.conf(first), in.conf(name))
+	}
 	if name == "" && in.SwitchOnly {
 		return target{}, fmt.Errorf("%q has no network to switch; install the network provider first, or leave out --switch-only", in.ConfDir)
 	}
@@ -102,6 +106,21 @@ func (l Layout) podNetwork() (name string, err error) {
 		}
 	}
 	return "", nil
+}
+
+// installedBehind names a file that was installed into, if one that cannot be
+// switched, such as Multus's, has since come first. Refusing that would keep
+// the agent from starting, and so let the token of a network in use expire.
+func (l Layout) installedBehind(first string, installed record) string {
+	if _, err := readDocument(l.conf(first)); !errors.Is(err, errNotSwitchable) {
+		return ""
+	}
+	for _, name := range slices.Sorted(maps.Keys(installed)) {
+		if _, err := readDocument(l.conf(name)); err == nil {
+			return name
+		}
+	}
+	return ""
 }
 
 func (l Layout) readTarget(name string, installed record) (t target, err error) {

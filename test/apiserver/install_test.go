@@ -240,6 +240,13 @@ func TestInstallAgainSucceedsOnANodeWhosePoolBrokeSince(t *testing.T) {
 	wantPhrases(t, h.run(t, "install"), "nothing to change", "its pods get no addresses", `pool "elsewhere"`)
 }
 
+func TestInstallAgainFindsItsNetworkBehindMultus(t *testing.T) {
+	h := newKubeletTree(t, sharedCluster(t))
+	h.run(t, "install")
+	h.write(t, "00-multus.conf", `{"cniVersion": "1.0.0", "name": "multus", "type": "multus-shim"}`)
+	wantPhrases(t, h.run(t, "install", "--set", "cooldown=5s"), "replaced "+h.confDir+"/"+podsConflist, "00-multus.conf")
+}
+
 func TestUninstallKeepsDELWorking(t *testing.T) {
 	h := newKubeletTree(t, sharedCluster(t))
 	h.run(t, "install")
