@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/containernetworking/cni/pkg/invoke"
 	"github.com/gofrs/flock"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
@@ -44,6 +45,11 @@ func (l Layout) backup(name string) string { return filepath.Join(l.ownDir(), na
 
 // Kubeconfig returns the path of the kubeconfig that is written in a pod.
 func (l Layout) Kubeconfig() string { return filepath.Join(l.ownDir(), "kubeconfig") }
+
+func (l Layout) hasProgram(name string) bool {
+	_, err := invoke.FindInPath(name, []string{l.BinDir})
+	return err == nil
+}
 
 // lock keeps the agent from redoing what an uninstall is undoing. It locks the
 // directory itself, and so leaves no file behind.

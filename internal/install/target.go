@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/containernetworking/cni/pkg/invoke"
 	"github.com/containernetworking/cni/pkg/version"
 	"github.com/tidwall/sjson"
 
@@ -147,7 +146,7 @@ func (l Layout) original(name string) document {
 // could start on it.
 func (l Layout) checkPrograms(d document) error {
 	for _, name := range d.programs() {
-		if _, err := invoke.FindInPath(name, []string{l.BinDir}); err != nil {
+		if !l.hasProgram(name) {
 			return fmt.Errorf("the new network needs the plugin %q, which is not in %q; install the standard CNI plugins there, or pass --bin-dir or --template", name, l.BinDir)
 		}
 	}

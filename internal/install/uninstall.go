@@ -106,9 +106,13 @@ func (un Uninstaller) leave(ctx context.Context, j *job, name string, d document
 		return err
 	}
 	noteBlocks(j, base)
-	if name == createdName && len(leases) == 0 && !exists(un.backup(name)) {
+	wasHostLocal := exists(un.backup(name))
+	if name == createdName && len(leases) == 0 && !wasHostLocal {
 		j.remove(path)
 		return nil
+	}
+	if !wasHostLocal && !un.hasProgram(hostLocal) {
+		return fmt.Errorf("%q is to go to %s, which is not in %q; install the standard CNI plugins there, or pass --bin-dir", path, hostLocal, un.BinDir)
 	}
 	if !d.hasRanges() {
 		podCIDRs := cachedPodCIDRs(path)

@@ -7,13 +7,14 @@ import (
 	"testing"
 )
 
-// installedNode returns a layout with the program and a kubeconfig, and with
+// installedNode returns a layout with both programs and a kubeconfig, and with
 // files in ConfDir. $DATA in those stands for a data directory.
 func installedNode(t *testing.T, files map[string]string) Layout {
 	t.Helper()
 	l := Layout{BinDir: t.TempDir(), ConfDir: t.TempDir()}
 	j := &job{}
 	j.write(l.plugin(), []byte("program"), programMode)
+	j.write(filepath.Join(l.BinDir, hostLocal), []byte("program"), programMode)
 	j.write(l.Kubeconfig(), []byte("secret"), privateMode)
 	for name, text := range files {
 		j.write(l.conf(name), []byte(strings.ReplaceAll(text, "$DATA", t.TempDir())), confMode)
@@ -54,6 +55,17 @@ func TestUninstallChangesNothingIfItCannotFinish(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) || !exists(l.plugin()) || !exists(l.Kubeconfig()) {
 			t.Errorf("got %v, want a refusal with %q that keeps every file", err, want)
 		}
+	}
+}
+
+func TestUninstallNeedsHostLocal(t *testing.T) {
+	l := installedNode(t, map[string]string{"10-own.conf": byHand})
+	if err := os.Remove(filepath.Join(l.BinDir, hostLocal)); err != nil {
+		t.Fatal(err)
+	}
+	_, err := Uninstaller{Layout: l, Conf: "10-own.conf"}.Uninstall(t.Context())
+	if d, _ := readDocument(l.conf("10-own.conf")); err == nil || !strings.Contains(err.Error(), "standard CNI plugins") || !d.isOurs() {
+		t.Errorf("got %v, and the network\n%s", err, d.text)
 	}
 }
 

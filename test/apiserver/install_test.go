@@ -276,7 +276,7 @@ func TestInstallWritesANewNetwork(t *testing.T) {
 	out, _ = h.try(t, "install")
 	wantPhrases(t, out, `needs the plugin "ptp"`)
 
-	h.addPrograms(t, "ptp", "portmap")
+	h.addPrograms(t, "ptp", "portmap", "host-local")
 	flags := []string{"--set", "dataDir=" + h.dataDir, "--cni-version", "1.1.0", "--masquerade"}
 	h.run(t, "install", flags...)
 	wantPhrases(t, h.read(t, createdConflist), `"cniVersion": "1.1.0"`, `"ipMasq": true`)
