@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"debug/elf"
 	"fmt"
 	"maps"
-	"os"
 	"time"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
@@ -116,17 +114,6 @@ func (in Installer) prepare(ctx context.Context, j *job) error {
 
 	installed[t.name] = settings
 	return j.writeNetwork(in.Layout, t, text, installed)
-}
-
-func readProgram(path string) ([]byte, error) {
-	program, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("%w; name the ippool-ipam program with --plugin", err)
-	}
-	if _, err := elf.NewFile(bytes.NewReader(program)); err != nil {
-		return nil, fmt.Errorf("%q is not a whole Linux program (%w); name the ippool-ipam program with --plugin", path, err)
-	}
-	return program, nil
 }
 
 // connect settles who the plugin will be, and returns a client that is just

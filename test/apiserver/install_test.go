@@ -181,6 +181,7 @@ func TestInstallChangesNothingIfItsDryRunFails(t *testing.T) {
 		"podCIDR outside podSubnet": {args: []string{"--set", "podSubnet=10.9.0.0/16"}, want: "outside ipam.podSubnet"},
 		"misspelt key":              {args: []string{"--set", "coldown=1s"}, want: `did you mean "cooldown"`},
 		"not a program":             {args: []string{"--plugin", script}, want: "not a whole Linux program"},
+		"another program":           {args: []string{"--plugin", binaries.Path(t, binaries.Ctl)}, want: "is not the plugin for"},
 		"another IPAM":              {conflist: `{"name": "x", "plugins": [{"type": "cilium-cni"}]}`, want: "--conf"},
 		"broken JSON":               {conflist: `{"name": "x", `, want: "not a JSON object"},
 		"no podCIDR": {
