@@ -28,7 +28,7 @@ func newAgent() *cobra.Command {
 		Long: `The agent watches the Node and the pools, so that an ADD makes no request. It frees
 dead leases, returns empty blocks, renews the plugin's token, and serves /metrics,
 /healthz and /readyz. The plugin works without it, and stopping it undoes nothing.`,
-		Args: cobra.NoArgs,
+		Args: noArgs(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if options.SweepInterval <= 0 {
 				return usagef("--sweep-interval is %v; it must be positive", options.SweepInterval)

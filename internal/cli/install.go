@@ -42,7 +42,7 @@ It first selects pools just as the plugin would, with the plugin's credentials,
 and changes nothing if no pod could get an address.`,
 		Example: `  ippoolctl install --kubeconfig /etc/kubernetes/kubelet.conf --dry-run
   ippoolctl install --kubeconfig /etc/kubernetes/kubelet.conf --set podSubnet=10.244.0.0/16`,
-		Args: cobra.NoArgs,
+		Args: noArgs(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := f.complete(); err != nil {
 				return err

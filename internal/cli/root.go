@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -118,7 +119,27 @@ mistake on the command line.`,
 		}
 	}
 	root.AddCommand(newVersion())
+	addBuiltIns(root)
 	return root
+}
+
+// addBuiltIns adds cobra's own commands. Left to itself, it would answer an
+// unknown topic or shell with some help and success.
+func addBuiltIns(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Args = func(_ *cobra.Command, topic []string) error {
+				found, rest, err := root.Find(topic)
+				return cmp.Or(err, cobra.NoArgs(found, rest))
+			}
+		case "completion":
+			// Only a command that runs has its arguments checked.
+			cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+	}
 }
 
 // complain indents an error's later lines, so that none can pass for another message.

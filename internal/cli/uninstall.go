@@ -20,7 +20,7 @@ func newUninstall() *cobra.Command {
 		Long: `Uninstall switches the node's network back to host-local, and removes the plugin
 and its credentials. Running pods keep their addresses, and can still be deleted:
 while any have addresses from the plugin, its program stays.`,
-		Args: cobra.NoArgs,
+		Args: noArgs(""),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if un.ConfDir, un.Conf, err = conf.resolve(); err != nil {
 				return err
