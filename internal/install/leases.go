@@ -61,7 +61,7 @@ func sweep(ctx context.Context, network netconf.Base) error {
 	})
 }
 
-// isOurs tells a lease that this plugin made from one of host-local's.
-func isOurs(l alloc.Lease) bool {
+// madeByPlugin tells a lease that this plugin made from one of host-local's.
+func madeByPlugin(l alloc.Lease) bool {
 	return slices.ContainsFunc(l.Addresses, func(a alloc.Address) bool { return a.Subnet.IsValid() })
 }

@@ -9,10 +9,11 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/ippool-ipam/ippool-ipam/internal/conflist"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 )
 
-const annotationsCapability = `capabilities.io\.kubernetes\.cri\.pod-annotations`
+var annotationsCapability = "capabilities." + gjson.Escape(conflist.AnnotationsCapability)
 
 // hostLocalKeys are the keys of the ipam object that host-local reads.
 var hostLocalKeys = []string{"type", "ranges", "subnet", "rangeStart", "rangeEnd", "gateway", "routes", "dataDir", "resolvConf"}

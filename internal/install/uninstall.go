@@ -166,7 +166,7 @@ func (un Uninstaller) removeProgram(ctx context.Context, j *job, networks []netc
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(leases, isOurs) && exists(un.plugin()) {
+		if slices.ContainsFunc(leases, madeByPlugin) && exists(un.plugin()) {
 			j.notef("%q stays for the DEL of pods that it gave addresses to; run ippoolctl uninstall again when they are gone", un.plugin())
 			return nil
 		}

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Protocol marks the routes that this package makes, and the only ones that it
+// protocol marks the routes that this package makes, and the only ones that it
 // ever changes. Neither Linux nor iproute2 assigns the number.
-const Protocol netlink.RouteProtocol = 113
+const protocol netlink.RouteProtocol = 113
 
 // An Outcome is the state of the node's routes after a Sync.
 type Outcome struct {
@@ -30,7 +30,7 @@ func Sync(c Cluster) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, fmt.Errorf("listing routes: %w", err)
 	}
-	wanted, complaints := c.Wanted(own)
+	wanted, complaints := c.wantedRoutes(own)
 	out := Outcome{Complaints: complaints}
 
 	for _, r := range own {
@@ -61,15 +61,15 @@ func Sync(c Cluster) (Outcome, error) {
 	return out, nil
 }
 
-func list() (own Table, foreign map[netip.Prefix]bool, err error) {
+func list() (own table, foreign map[netip.Prefix]bool, err error) {
 	foreign = map[netip.Prefix]bool{}
 	err = netlink.RouteListFilteredIter(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_MAIN}, netlink.RT_FILTER_TABLE, func(r netlink.Route) bool {
 		if r.Dst == nil {
 			return true
 		}
 		dst, _ := netipx.FromStdIPNet(r.Dst)
-		if via, ok := netipx.FromStdIP(r.Gw); ok && r.Protocol == Protocol {
-			own = append(own, Route{Dst: dst, Via: via})
+		if via, ok := netipx.FromStdIP(r.Gw); ok && r.Protocol == protocol {
+			own = append(own, route{Dst: dst, Via: via})
 		} else {
 			foreign[dst] = true
 		}
@@ -79,8 +79,8 @@ func list() (own Table, foreign map[netip.Prefix]bool, err error) {
 	return own, foreign, err
 }
 
-func (r Route) netlink() *netlink.Route {
-	return &netlink.Route{Dst: netipx.PrefixIPNet(r.Dst), Gw: r.Via.AsSlice(), Protocol: Protocol}
+func (r route) netlink() *netlink.Route {
+	return &netlink.Route{Dst: netipx.PrefixIPNet(r.Dst), Gw: r.Via.AsSlice(), Protocol: protocol}
 }
 
 func explain(err error) error {

@@ -15,8 +15,8 @@ import (
 
 func TestMain(m *testing.M) { nstest.Main(m) }
 
-// table lists the routes that have a next hop, with their protocols.
-func table(t *testing.T) []string {
+// kernelRoutes lists the routes that have a next hop, with their protocols.
+func kernelRoutes(t *testing.T) []string {
 	t.Helper()
 	all, err := netlink.RouteList(nil, netlink.FAMILY_ALL)
 	if err != nil {
@@ -35,7 +35,7 @@ func table(t *testing.T) []string {
 func TestSyncTouchesOnlyItsOwnRoutes(t *testing.T) {
 	nstest.NewLAN(t)
 	const foreign = "10.0.3.0/24 192.0.2.99 4"
-	static := route("10.0.3.0/24", "192.0.2.99").netlink()
+	static := routeTo("10.0.3.0/24", "192.0.2.99").netlink()
 	static.Protocol, static.Priority = unix.RTPROT_STATIC, 100
 	if err := netlink.RouteAdd(static); err != nil {
 		t.Fatal(err)
@@ -65,7 +65,7 @@ func TestSyncTouchesOnlyItsOwnRoutes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := table(t); !slices.Equal(got, step.want) {
+		if got := kernelRoutes(t); !slices.Equal(got, step.want) {
 			t.Fatalf("%s: the table is %q, want %q", step.name, got, step.want)
 		}
 		if out.Added+out.Removed != step.changes || out.Present != len(step.want)-1 {

@@ -15,26 +15,26 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
 
-// A Route sends a node's podCIDR or block to the node.
-type Route struct {
+// A route sends a node's podCIDR or block to the node.
+type route struct {
 	Dst netip.Prefix
 	Via netip.Addr
 }
 
-// A Table is routes in order. It does for a set, in a fraction of a map's memory.
-type Table []Route
+// A table is routes in order. It does for a set, in a fraction of a map's memory.
+type table []route
 
-func compare(a, b Route) int { return cmp.Or(a.Dst.Compare(b.Dst), a.Via.Compare(b.Via)) }
+func compare(a, b route) int { return cmp.Or(a.Dst.Compare(b.Dst), a.Via.Compare(b.Via)) }
 
-func (t Table) sort() { slices.SortFunc(t, compare) }
+func (t table) sort() { slices.SortFunc(t, compare) }
 
-func (t Table) contains(r Route) bool {
+func (t table) contains(r route) bool {
 	_, found := slices.BinarySearchFunc(t, r, compare)
 	return found
 }
 
-func (t Table) reaches(dst netip.Prefix) bool {
-	_, found := slices.BinarySearchFunc(t, dst, func(r Route, dst netip.Prefix) int { return r.Dst.Compare(dst) })
+func (t table) reaches(dst netip.Prefix) bool {
+	_, found := slices.BinarySearchFunc(t, dst, func(r route, dst netip.Prefix) int { return r.Dst.Compare(dst) })
 	return found
 }
 
@@ -62,18 +62,18 @@ type Cluster struct {
 	Reserved []netip.Prefix
 }
 
-// Wanted returns the routes that the node should have, given those that it has
+// wantedRoutes returns the routes that the node should have, given those that it has
 // made so far, and a complaint for each podCIDR or block that gets none
 // although its holder might expect one.
 //
 // A node writes its own blocks, so a block proves nothing by itself. Of two
 // that overlap, the later is bound to give way, and must not draw the traffic
 // of the other in the meantime.
-func (c Cluster) Wanted(have Table) (wanted Table, complaints []error) {
-	wanted = make(Table, 0, len(c.Nodes)+len(c.Blocks))
+func (c Cluster) wantedRoutes(have table) (wanted table, complaints []error) {
+	wanted = make(table, 0, len(c.Nodes)+len(c.Blocks))
 	taken := make(disjoint, 0, 2*len(c.Nodes)+len(c.Blocks))
 	nodes := make(map[string]*Node, len(c.Nodes))
-	route := func(dst netip.Prefix, to *Node) error {
+	add := func(dst netip.Prefix, to *Node) error {
 		if other, ok := taken.add(dst); !ok {
 			return fmt.Errorf("it overlaps %s", other)
 		}
@@ -84,7 +84,7 @@ func (c Cluster) Wanted(have Table) (wanted Table, complaints []error) {
 		if i < 0 {
 			return errors.New("the node has no InternalIP of that family; pass its kubelet one with --node-ip")
 		}
-		wanted = append(wanted, Route{Dst: dst, Via: to.Addresses[i]})
+		wanted = append(wanted, route{Dst: dst, Via: to.Addresses[i]})
 		return nil
 	}
 	complain := func(dst netip.Prefix, node string, err error) {
@@ -96,7 +96,7 @@ func (c Cluster) Wanted(have Table) (wanted Table, complaints []error) {
 	for _, n := range c.Nodes {
 		nodes[n.Name] = n
 		for _, cidr := range n.PodCIDRs {
-			complain(cidr, n.Name, route(cidr, n))
+			complain(cidr, n.Name, add(cidr, n))
 		}
 	}
 	for _, n := range c.Nodes {
@@ -117,7 +117,7 @@ func (c Cluster) Wanted(have Table) (wanted Table, complaints []error) {
 			// Pods outlive their pool, so a route that was valid once stays.
 			complain(b.CIDR, b.Node, fmt.Errorf("pool %q has no subnet with a nodeMaskSize that holds it", b.Pool))
 		default:
-			complain(b.CIDR, b.Node, route(b.CIDR, holder))
+			complain(b.CIDR, b.Node, add(b.CIDR, holder))
 		}
 	}
 	wanted.sort()

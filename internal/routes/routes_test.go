@@ -32,23 +32,25 @@ func block(cidr, node string, created int64) *Block {
 	return &Block{Block: b, Created: time.Unix(created, 0)}
 }
 
-func route(dst, via string) Route { return Route{netip.MustParsePrefix(dst), netip.MustParseAddr(via)} }
+func routeTo(dst, via string) route {
+	return route{netip.MustParsePrefix(dst), netip.MustParseAddr(via)}
+}
 
 func TestWantedRoutesOnlyValidBlocks(t *testing.T) {
 	earlierNode, podCIDR := block("10.50.0.0/26", "b", 1), block("10.0.2.0/24", "b", 1)
 	earlierNode.NodeUID, podCIDR.PodCIDR = "gone", true
-	toB := route("10.50.0.0/26", "192.0.2.2")
+	toB := routeTo("10.50.0.0/26", "192.0.2.2")
 
 	for name, c := range map[string]struct {
 		blocks    []*Block
-		have      Table
-		want      Table
+		have      table
+		want      table
 		complaint string
 	}{
-		"another node's":        {blocks: []*Block{block("10.50.0.0/26", "b", 1)}, want: Table{toB}},
+		"another node's":        {blocks: []*Block{block("10.50.0.0/26", "b", 1)}, want: table{toB}},
 		"its own":               {blocks: []*Block{block("10.50.0.0/26", "a", 1)}},
 		"of no node":            {blocks: []*Block{block("10.50.0.0/26", "z", 1)}},
-		"of an earlier Node":    {blocks: []*Block{earlierNode}, have: Table{toB}},
+		"of an earlier Node":    {blocks: []*Block{earlierNode}, have: table{toB}},
 		"that is a podCIDR":     {blocks: []*Block{podCIDR}},
 		"of a flat segment":     {blocks: []*Block{block("172.20.0.0/28", "b", 1)}},
 		"outside its pool":      {blocks: []*Block{block("11.0.0.0/26", "b", 1)}, complaint: "has no subnet"},
@@ -59,11 +61,11 @@ func TestWantedRoutesOnlyValidBlocks(t *testing.T) {
 		"without a next hop":    {blocks: []*Block{block("fd00:50::/64", "b", 1)}, complaint: "no InternalIP"},
 		"whose pool has gone": {
 			blocks: []*Block{block("11.0.0.0/26", "b", 1)},
-			have:   Table{route("11.0.0.0/26", "192.0.2.2")},
-			want:   Table{route("11.0.0.0/26", "192.0.2.2")},
+			have:   table{routeTo("11.0.0.0/26", "192.0.2.2")},
+			want:   table{routeTo("11.0.0.0/26", "192.0.2.2")},
 		},
 		"with a later rival": {
-			blocks: []*Block{block("10.50.0.0/27", "c", 2), block("10.50.0.0/26", "b", 1)}, want: Table{toB}, complaint: `node "c": it overlaps`,
+			blocks: []*Block{block("10.50.0.0/27", "c", 2), block("10.50.0.0/26", "b", 1)}, want: table{toB}, complaint: `node "c": it overlaps`,
 		},
 		"inside this node's": {
 			blocks: []*Block{block("10.50.0.0/24", "a", 1), block("10.50.0.64/26", "b", 2)}, complaint: "overlaps 10.50.0.0/24",
@@ -82,8 +84,8 @@ func TestWantedRoutesOnlyValidBlocks(t *testing.T) {
 					{CIDR: "172.20.0.0/24", NodeMaskSize: 28, Gateway: "172.20.0.1"},
 					{CIDR: "fd00:50::/56", NodeMaskSize: 64},
 				}}}},
-			}.Wanted(c.have)
-			want := append(Table{route("10.0.2.0/24", "192.0.2.2")}, c.want...)
+			}.wantedRoutes(c.have)
+			want := append(table{routeTo("10.0.2.0/24", "192.0.2.2")}, c.want...)
 			if want.sort(); !slices.Equal(got, want) {
 				t.Errorf("got %v, want %v", got, want)
 			}
