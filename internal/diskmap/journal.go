@@ -2,6 +2,7 @@ package diskmap
 
 import (
 	"errors"
+	"maps"
 	"math/rand/v2"
 )
 
@@ -110,9 +111,7 @@ func (m *Map) commitInPlace(pages map[uint32]*page) error {
 	}
 
 	m.journal = journal{seq: id.seq, nextSlot: 1 - m.journal.nextSlot, unplaced: pages}
-	for bucket, p := range pages {
-		m.pages[bucket] = p
-	}
+	maps.Copy(m.pages, pages)
 	_ = m.place() // The commit stands; the next writer places what this one cannot.
 	return nil
 }

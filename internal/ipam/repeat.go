@@ -21,15 +21,16 @@ func (a *addition) repeat(tx *ledger.Tx, held alloc.Lease, p plan.Plan, request 
 		return false, fail(CodeAttached, "%s is already attached with %s; send DEL before another ADD", held.Holder(), held.IPs())
 	}
 	lease, step, current := p.Describe(held)
-	err := checkRepeatable(lease, request)
+	refusal := checkRepeatable(lease, request)
 	// A dead lease is not revived where a new one would be better or safer.
 	outdated := len(p.Steps) > 0 && !current && (a.Host.Rebooted(held.Bound) || !p.IsOnNode(held))
-	if tx.Dead(held) && (err != nil || outdated || tx.Contested(held)) {
+	revivable := refusal == nil && !outdated && !tx.Contested(held)
+	switch {
+	case !revivable && tx.Dead(held):
 		tx.Release(held.Attachment, ledger.Reclaimed)
 		return false, nil
-	}
-	if err != nil {
-		return false, err
+	case refusal != nil:
+		return false, refusal
 	}
 	lease.Netns, lease.Pod = a.netns, cmp.Or(a.pod, held.Pod)
 	tx.Rebind(lease)

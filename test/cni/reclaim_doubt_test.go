@@ -15,7 +15,7 @@ import (
 )
 
 // startPod adds a pod and gives it its interface and address, as a main plugin would.
-func startPod(t *testing.T, plugin cnitest.Plugin, id string) cnitest.Pod {
+func startPod(t *testing.T, plugin cnitest.Plugin, id string) {
 	t.Helper()
 	pod := cnitest.NewPod(t, id)
 	result := mustAdd(t, plugin, pod)
@@ -27,7 +27,6 @@ func startPod(t *testing.T, plugin cnitest.Plugin, id string) cnitest.Pod {
 		}
 		return netlink.AddrAdd(link, &netlink.Addr{IPNet: &result.IPs[0].Address})
 	}))
-	return pod
 }
 
 func TestAnotherBootIDDoesNotKillARunningPod(t *testing.T) {
