@@ -191,3 +191,14 @@ func TestNetworkLeavesTheSharedSpaceOnlyWithItsPods(t *testing.T) {
 	one.wantRoom(capacity)
 	two.wantLeases("c=10.0.0.4,fd00::4")
 }
+
+func TestMissingFilesFreeNoLeaseThatTheCallerCannotLookInto(t *testing.T) {
+	f := newFixture(t)
+	f.must(f.Add(t.Context(), func(tx *Tx) error {
+		elsewhere := alloc.Netns{Cookie: 1 << 60, HostCookie: 1 << 61}
+		_, err := tx.Allocate(alloc.Lease{Attachment: f.owner("a"), Netns: elsewhere}, wants[:1], alloc.Policy{})
+		return err
+	}), f.add("b"))
+	f.must(os.Remove(f.path("10.0.0.2")), os.Remove(f.path("10.0.0.3")), os.Remove(f.path("fd00::2")))
+	f.wantLeases("a=10.0.0.2")
+}

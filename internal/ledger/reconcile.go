@@ -73,8 +73,10 @@ func (tx *Tx) revise(l alloc.Lease, found findings, filesWereThere bool) (alloc.
 	}
 	wiped := !filesWereThere && len(kept.Addresses) > 0
 	switch {
-	case ownFiles == len(l.Addresses), tx.inUse(l): // No file outweighs an interface that is up.
+	case ownFiles == len(l.Addresses):
 		return l, true
+	case tx.inUse(l), tx.ledger.Host.IsOpaque(l.Netns) && !tx.Dead(l):
+		return l, true // No file outweighs an interface that is up, or may be.
 	case ownFiles > 0, wiped && !tx.Dead(l):
 		return kept, true
 	}

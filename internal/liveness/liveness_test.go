@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ippool-ipam/ippool-ipam/internal/nstest"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
@@ -64,6 +66,23 @@ func TestLooksIntoANamespace(t *testing.T) {
 		if got := host.HasAddress(byID, []netip.Addr{ip}); got != want {
 			t.Errorf("HasAddress(%s) = %t", ip, got)
 		}
+	}
+}
+
+func TestNamespaceIsOpaqueWithoutPrivilege(t *testing.T) {
+	host := Here()
+	netns := identify(t, host, nstest.NewNetNS(t))
+	var opaque bool
+	if err := nstest.OnSpareThread(func() error {
+		var none [2]unix.CapUserData
+		err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])
+		opaque = host.IsOpaque(netns)
+		return err
+	}); err != nil {
+		t.Fatal(err)
+	}
+	if !opaque || host.IsOpaque(netns) {
+		t.Errorf("opaque without capabilities: %t; with them: %t", opaque, host.IsOpaque(netns))
 	}
 }
 

@@ -2,6 +2,7 @@ package liveness
 
 import (
 	"errors"
+	"io/fs"
 	"net/netip"
 	"slices"
 	"sync"
@@ -99,6 +100,15 @@ func (h *Host) HasInterfaceAtPath(netns alloc.Netns, name string) bool {
 		_, err := netlink.LinkByName(name)
 		return err
 	}) == nil
+}
+
+// IsOpaque reports whether the caller cannot look into a namespace that the
+// plugin could: it is in another network namespace, or lacks CAP_NET_ADMIN.
+func (h *Host) IsOpaque(netns alloc.Netns) bool {
+	if !h.knowsByID(netns) {
+		return netns.HostCookie != 0
+	}
+	return errors.Is(lookUpLink(netns.ID, "lo"), fs.ErrPermission)
 }
 
 // knowsByID reports whether the nsid was recorded from where the caller is:
