@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -21,21 +22,13 @@ func TestNodePodCIDRs(t *testing.T) {
 		`{"podCIDRs":["fd00::/127"]}`:                                      "give the node a /126",
 		`{"podCIDRs":["x"]}`:                                               `spec.podCIDRs: "x"`,
 	} {
-		node, err := DecodeNode([]byte(`{"metadata":{"name":"n1"},"status":{},"spec":` + spec + `}`))
-		if err != nil {
+		var wire WireNode
+		if err := json.Unmarshal([]byte(`{"metadata":{"name":"n1"},"status":{},"spec":`+spec+`}`), &wire); err != nil {
 			t.Fatal(err)
 		}
-		parsed, err := node.Parse()
+		parsed, err := wire.Node().Parse()
 		if got := fmt.Sprint(parsed.PodCIDRs, err); !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", spec, got, want)
-		}
-	}
-}
-
-func TestDecodeNodeRefusesOtherAnswers(t *testing.T) {
-	for _, body := range []string{"<html>", `{"kind":"Status"}`} {
-		if _, err := DecodeNode([]byte(body)); err == nil {
-			t.Errorf("%s was read as a Node", body)
 		}
 	}
 }

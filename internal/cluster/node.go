@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -63,16 +61,4 @@ func (w WireNode) Node() Node {
 		n.PodCIDRs = []string{w.Spec.PodCIDR}
 	}
 	return n
-}
-
-// DecodeNode reads the JSON of a v1 Node.
-func DecodeNode(data []byte) (Node, error) {
-	var w WireNode
-	if err := json.Unmarshal(data, &w); err != nil {
-		return Node{}, fmt.Errorf("decoding a Node: %w", err)
-	}
-	if w.Metadata.Name == "" {
-		return Node{}, errors.New("decoding a Node: it has no metadata.name")
-	}
-	return w.Node(), nil
 }

@@ -2,7 +2,6 @@ package controlplane
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -85,15 +84,4 @@ func (k Kubectl) ApplySource(t testing.TB, path string) {
 			})
 		}
 	}
-}
-
-// Get decodes the output of `kubectl get`, as in Get[corev1.Node](t, k, "node", "a").
-func Get[T any](t testing.TB, k Kubectl, args ...string) T {
-	t.Helper()
-	var object T
-	out := k.Run(t, append([]string{"get", "-o", "json"}, args...)...)
-	if err := json.Unmarshal([]byte(out), &object); err != nil {
-		t.Fatalf("kubectl get %s: %v", strings.Join(args, " "), err)
-	}
-	return object
 }

@@ -1,0 +1,47 @@
+package plan
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
+)
+
+// Describe returns a lease with the subnet, gateway and pool that it lacks if
+// host-local made it, and the step that it is from. It also reports whether
+// the plan could still give all its addresses.
+func (p Plan) Describe(lease alloc.Lease) (described alloc.Lease, from Step, current bool) {
+	lease.Addresses, current = slices.Clone(lease.Addresses), true
+	for i, a := range lease.Addresses {
+		r, step, ok := p.rangeOf(a.IP)
+		if ok {
+			from = step
+		}
+		if ok && !a.Subnet.IsValid() {
+			a.Subnet, a.Gateway, a.Pool = r.Subnet, r.Gateway, r.Pool
+		}
+		lease.Addresses[i], current = a, current && ok && a.Subnet == r.Subnet && a.Gateway == r.Gateway
+	}
+	return lease, from, current
+}
+
+// IsOnNode reports whether the node still has all of a lease's addresses.
+func (p Plan) IsOnNode(lease alloc.Lease) bool {
+	for _, ip := range lease.IPs() {
+		if !withinAny(netip.PrefixFrom(ip, ip.BitLen()), p.onNode) {
+			return false
+		}
+	}
+	return true
+}
+
+func (p Plan) rangeOf(ip netip.Addr) (alloc.Range, Step, bool) {
+	for _, step := range p.Steps {
+		for _, need := range step.Needs {
+			if r, ok := (alloc.Want{Ranges: need.Ranges}).RangeOf(ip); ok {
+				return r, step, true
+			}
+		}
+	}
+	return alloc.Range{}, Step{}, false
+}
