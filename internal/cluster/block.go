@@ -3,9 +3,11 @@ package cluster
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
 	"github.com/ippool-ipam/ippool-ipam/pkg/podsubnet"
+	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
 
 // Block is a part of a pool's subnet that one node holds.
@@ -41,4 +43,9 @@ func BlockOf(b v1alpha1.IPBlock) (Block, error) {
 		}
 	}
 	return block, nil
+}
+
+// HasBlocks reports whether some subnet of a pool is cut into blocks.
+func HasBlocks(p selector.Pool) bool {
+	return slices.ContainsFunc(p.Spec.Subnets, func(s v1alpha1.Subnet) bool { return s.NodeMaskSize != 0 })
 }

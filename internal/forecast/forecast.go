@@ -3,7 +3,6 @@
 package forecast
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 
@@ -185,7 +184,7 @@ func (f *Forecaster) refusals(p plan.Plan, outage error) []plan.Obstacle {
 				if outage != nil {
 					refusals = append(refusals, plan.NewObstacle(plan.Outage, s, "gives no block while the API server cannot be read"))
 				} else if f.FreeBlocks(s) == 0 {
-					refusals = append(refusals, plan.NewObstacle(plan.Exhausted, s, fmt.Sprintf("has no free /%d block", s.NodeMaskSize)))
+					refusals = append(refusals, plan.NoFreeBlock(s))
 				}
 			}
 		}

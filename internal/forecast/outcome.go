@@ -64,5 +64,5 @@ func Gives(step plan.Step, pool string) bool {
 // and a pool.
 func (o Outcome) AwaitsPodCIDR() bool {
 	steps := o.Plan.Steps
-	return o.Err != nil && len(steps) == 1 && len(steps[0].Subnets) == 0 && slices.Equal(steps[0].Pools, []string{selector.DefaultPool})
+	return o.Err != nil && len(steps) == 1 && steps[0].AwaitsPodCIDR()
 }

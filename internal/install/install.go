@@ -123,7 +123,7 @@ func (in Installer) connect(ctx context.Context, j *job, t target, settings Sett
 	settings.setText("nodeName", node)
 	settings.setText("kubeconfig", cmp.Or(in.NodeKubeconfig, in.Kubeconfig()))
 	if in.NodeKubeconfig != "" {
-		client, err := clientOf(in.NodeKubeconfig)
+		client, err := kube.Connect(in.NodeKubeconfig)
 		return client, credential.Token{}, err
 	}
 	grant, err := j.renewKubeconfig(ctx, in.Layout, in.Account, cluster.Node{Name: node}, time.Now())
@@ -132,14 +132,6 @@ func (in Installer) connect(ctx context.Context, j *job, t target, settings Sett
 	}
 	client, err := kube.NewClient(grant.Config())
 	return client, grant.Token, err
-}
-
-func clientOf(kubeconfig string) (*kube.Client, error) {
-	config, err := kube.LoadKubeconfig(kubeconfig)
-	if err != nil {
-		return nil, err
-	}
-	return kube.NewClient(config)
 }
 
 // fillInSubnets adds those that neither the operator nor the file has given.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/credential"
+	"github.com/ippool-ipam/ippool-ipam/internal/kube"
 )
 
 // Renew replaces the kubeconfig that Install wrote if its token is due, or no
@@ -84,7 +85,7 @@ func (l Layout) switchAgain(ctx context.Context, j *job, t target, installed rec
 	if err := l.checkDataDir(ctx, t, network); err != nil {
 		return err
 	}
-	client, err := clientOf(network.Config.Kubeconfig)
+	client, err := kube.Connect(network.Config.Kubeconfig)
 	if err != nil {
 		return err
 	}

@@ -153,7 +153,7 @@ func claim(ctx context.Context, keeper blocks.Keeper, need plan.Need, full []clu
 	for i, s := range need.Claimable {
 		refusals[i] = plan.NewObstacle(plan.Outage, s, "gave no block: "+err.Error())
 		if errors.Is(err, blocks.ErrNoBlock) {
-			refusals[i] = plan.NewObstacle(plan.Exhausted, s, fmt.Sprintf("has no free /%d block", s.NodeMaskSize))
+			refusals[i] = plan.NoFreeBlock(s)
 		}
 	}
 	return refusals

@@ -27,14 +27,25 @@ type Client struct {
 }
 
 // NewClient returns a client for a server.
-func NewClient(config *rest.Config) (*Client, error) {
+func NewClient(config *rest.Config) (*Client, error) { return newClient(config, rest.HTTPClientFor) }
+
+// Connect returns a client for the server of a kubeconfig. See [LoadKubeconfig].
+func Connect(kubeconfig string) (*Client, error) {
+	config, err := LoadKubeconfig(kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	return NewClient(config)
+}
+
+func newClient(config *rest.Config, httpClientFor func(*rest.Config) (*http.Client, error)) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.UserAgent = "ippool-ipam/" + version.String()
 	base, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, err
 	}
-	client, err := rest.HTTPClientFor(config)
+	client, err := httpClientFor(config)
 	if err != nil {
 		return nil, err
 	}

@@ -7,8 +7,6 @@ import (
 	"net/http"
 
 	"k8s.io/client-go/rest"
-
-	"github.com/ippool-ipam/ippool-ipam/internal/version"
 )
 
 const maxStatus = 1 << 20
@@ -16,23 +14,16 @@ const maxStatus = 1 << 20
 // NewClientOver is like NewClient for a caller that needs a say in how
 // connections are made and kept. It gives transport the TLS settings of config.
 func NewClientOver(config *rest.Config, transport *http.Transport) (*Client, error) {
-	config = rest.CopyConfig(config)
-	config.UserAgent = "ippool-ipam/" + version.String()
-	base, _, err := rest.DefaultServerUrlFor(config)
-	if err != nil {
-		return nil, err
-	}
-	if transport.TLSClientConfig, err = rest.TLSConfigFor(config); err != nil {
-		return nil, err
-	}
-	if transport.Proxy = config.Proxy; config.Proxy == nil {
-		transport.Proxy = http.ProxyFromEnvironment
-	}
-	authenticated, err := rest.HTTPWrappersForConfig(config, transport)
-	if err != nil {
-		return nil, err
-	}
-	return &Client{http: &http.Client{Transport: authenticated}, base: base}, nil
+	return newClient(config, func(config *rest.Config) (_ *http.Client, err error) {
+		if transport.TLSClientConfig, err = rest.TLSConfigFor(config); err != nil {
+			return nil, err
+		}
+		if transport.Proxy = config.Proxy; config.Proxy == nil {
+			transport.Proxy = http.ProxyFromEnvironment
+		}
+		authenticated, err := rest.HTTPWrappersForConfig(config, transport)
+		return &http.Client{Transport: authenticated}, err
+	})
 }
 
 // Stream is like Do for an answer that is endless, or too large to hold.

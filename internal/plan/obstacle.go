@@ -41,6 +41,11 @@ func NewObstacle(kind ObstacleKind, s selector.Subnet, text string) Obstacle {
 	return Obstacle{Kind: kind, Pool: s.Pool, Subnet: s.CIDR, Text: text}
 }
 
+// NoFreeBlock returns the obstacle of a subnet whose blocks are all taken.
+func NoFreeBlock(s selector.Subnet) Obstacle {
+	return NewObstacle(Exhausted, s, fmt.Sprintf("has no free /%d block", s.NodeMaskSize))
+}
+
 func dropped(s selector.Subnet) Obstacle {
 	if s.Dropped == selector.PoolDisabled {
 		return NewObstacle(Exhausted, s, "is closed, as the pool is disabled")

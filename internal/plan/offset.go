@@ -44,7 +44,7 @@ func (n *Node) ForRequest(namespace string, local Local, request netconf.Request
 		*need = Need{IPv4: need.IPv4}
 		n.addSubnet(need, s, local)
 	}
-	if len(request.IPs) == 0 && !step.awaitsPodCIDR() {
+	if len(request.IPs) == 0 && !step.AwaitsPodCIDR() {
 		return p, request, &RequestError{request.Origin, fmt.Sprintf("network %q has no podCIDR to count from on node %q; remove the annotation", p.Network, n.Name)}
 	}
 	p.Steps = []Step{step}

@@ -84,10 +84,11 @@ func (e *ShortageError) nextStep() string {
 }
 
 func (e *ShortageError) awaitsPodCIDR() bool {
-	return len(e.Misses) == 1 && e.Misses[0].Step.awaitsPodCIDR()
+	return len(e.Misses) == 1 && e.Misses[0].Step.AwaitsPodCIDR()
 }
 
-func (s Step) awaitsPodCIDR() bool {
+// AwaitsPodCIDR reports whether the step is that of a node with neither podCIDR nor pool.
+func (s Step) AwaitsPodCIDR() bool {
 	return len(s.Subnets) == 0 && slices.Equal(s.Pools, []string{selector.DefaultPool})
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/pkg/podsubnet"
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
@@ -110,7 +111,7 @@ func (c Cluster) wantedRoutes(have table) (wanted table, complaints []error) {
 		holder, exists := nodes[b.Node]
 		flat, inPool := subnets.find(b.Block)
 		switch {
-		case b.PodCIDR, flat, !exists, b.NodeUID != "" && b.NodeUID != holder.UID:
+		case b.PodCIDR, flat, !exists, !blocks.BelongsTo(b.Block, holder.UID):
 		case slices.ContainsFunc(c.Reserved, b.CIDR.Overlaps):
 			complain(b.CIDR, b.Node, fmt.Errorf("it overlaps the pod or service subnet %s", c.Reserved))
 		case !inPool && b.Node != c.Self && !have.reaches(b.CIDR):

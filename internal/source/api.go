@@ -17,8 +17,6 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/kube"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
-	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
-	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
 
 // API is the API server as a Source. It loads the kubeconfig once, and only
@@ -72,7 +70,7 @@ func (a *API) Fetch(ctx context.Context) (Snapshot, error) {
 		return Snapshot{}, err
 	}
 	var blocks []cluster.Block
-	if slices.ContainsFunc(pools, hasBlocks) || a.mayHoldBlocks() {
+	if slices.ContainsFunc(pools, cluster.HasBlocks) || a.mayHoldBlocks() {
 		if blocks, err = client.NodeBlocks(ctx, node.Name); err != nil {
 			return Snapshot{}, err
 		}
@@ -90,10 +88,6 @@ func (a *API) mayHoldBlocks() bool {
 	}
 	last := a.Cached().Snapshot
 	return last != nil && len(last.Blocks) > 0
-}
-
-func hasBlocks(p selector.Pool) bool {
-	return slices.ContainsFunc(p.Spec.Subnets, func(s v1alpha1.Subnet) bool { return s.NodeMaskSize != 0 })
 }
 
 func (a *API) credential() string {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/filelock"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
@@ -22,6 +23,17 @@ type Record struct {
 	Failure *RefreshError `json:"failure,omitempty"`
 	// Digest identifies the manifests that Snapshot was read from.
 	Digest string `json:"digest,omitempty"`
+}
+
+// Fallback returns the snapshot if it may serve during an outage.
+func (r Record) Fallback(now alloc.Instant, maxStale time.Duration) *Snapshot {
+	if r.Snapshot == nil {
+		return nil
+	}
+	if age, sameBoot := now.Since(r.Snapshot.Taken); !sameBoot || age > maxStale {
+		return nil
+	}
+	return r.Snapshot
 }
 
 // A RefreshError is a refresh that brought no answer.

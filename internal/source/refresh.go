@@ -100,16 +100,7 @@ func (a *API) serve(record Record, asked alloc.Instant, maxAge time.Duration) (S
 	return snapshot, age < pause && failure.Credential == a.credential()
 }
 
-// fallback returns the cached snapshot if it may serve during an outage.
-func (a *API) fallback(record Record) *Snapshot {
-	if record.Snapshot == nil {
-		return nil
-	}
-	if age, sameBoot := a.now().Since(record.Snapshot.Taken); !sameBoot || age > a.conf.MaxStale {
-		return nil
-	}
-	return record.Snapshot
-}
+func (a *API) fallback(record Record) *Snapshot { return record.Fallback(a.now(), a.conf.MaxStale) }
 
 func (a *API) serveStale(cause error) (Snapshot, error) {
 	snapshot := a.fallback(a.cache.read())

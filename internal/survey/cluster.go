@@ -13,7 +13,6 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/kube"
 	"github.com/ippool-ipam/ippool-ipam/internal/manifest"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
-	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
 
@@ -31,10 +30,8 @@ func Of(conf *netconf.Config) (Cluster, error) {
 	if conf.Kubeconfig == "" {
 		return c, nil
 	}
-	config, err := kube.LoadKubeconfig(conf.Kubeconfig)
-	if err == nil {
-		c.Client, err = kube.NewClient(config)
-	}
+	var err error
+	c.Client, err = kube.Connect(conf.Kubeconfig)
 	return c, err
 }
 
@@ -71,17 +68,13 @@ func (c Cluster) read(ctx context.Context, readNodes func(context.Context) ([]cl
 			return err
 		}
 		objects.Blocks, err = c.Client.Blocks(ctx, kube.Consistent)
-		if kube.HasStatus(err, http.StatusNotFound) || kube.HasStatus(err, http.StatusForbidden) && !slices.ContainsFunc(objects.Pools, hasBlocks) {
+		if kube.HasStatus(err, http.StatusNotFound) || kube.HasStatus(err, http.StatusForbidden) && !slices.ContainsFunc(objects.Pools, cluster.HasBlocks) {
 			return nil // A cluster that uses no blocks needs neither their CRD nor their RBAC.
 		}
 		return err
 	})
 	err := group.Wait()
 	return objects, err
-}
-
-func hasBlocks(p selector.Pool) bool {
-	return slices.ContainsFunc(p.Spec.Subnets, func(s v1alpha1.Subnet) bool { return s.NodeMaskSize != 0 })
 }
 
 // Overlay returns a cluster as it would be once some objects were applied to it.

@@ -53,11 +53,10 @@ func Here(ctx context.Context, conf *netconf.Config, host *liveness.Host) Node {
 func (n *Node) read(ctx context.Context, conf *netconf.Config, host *liveness.Host) source.Snapshot {
 	src := source.New(conf, host.Now, slog.New(slog.DiscardHandler))
 	n.Cached = src.Cached()
-	limit, serves := conf.Timeout, false
-	if cached := n.Cached.Snapshot; cached != nil && conf.Kubeconfig != "" {
-		if age, sameBoot := host.Now().Since(cached.Taken); sameBoot && age <= conf.MaxStale {
-			limit, serves = min(limit, patience), true
-		}
+	limit := conf.Timeout
+	serves := conf.Kubeconfig != "" && n.Cached.Fallback(host.Now(), conf.MaxStale) != nil
+	if serves {
+		limit = min(limit, patience)
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
