@@ -2,8 +2,10 @@ package nstest
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"runtime"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,6 +17,9 @@ type Host struct {
 	NetNS *NetNS
 	// BootID, if set, replaces the kernel's, to play a host that has rebooted.
 	BootID string
+	// BootedAt, if set, is the kernel's uptime at which the host's starts from
+	// zero, to the second. Only the processes that it starts see this.
+	BootedAt time.Duration
 }
 
 // Do calls fn on the host. Processes that fn starts and sockets that it opens
@@ -31,6 +36,11 @@ func (h Host) Do(fn func() error) error {
 		}
 		if h.BootID != "" {
 			if err := replaceBootID(h.BootID); err != nil {
+				return err
+			}
+		}
+		if h.BootedAt != 0 {
+			if err := setUptimeBack(h.BootedAt); err != nil {
 				return err
 			}
 		}
@@ -69,4 +79,12 @@ func replaceBootID(id string) error {
 		return os.NewSyscallError("unshare", err)
 	}
 	return mount(file.Name(), "/proc/sys/kernel/random/boot_id", "", unix.MS_BIND)
+}
+
+// setUptimeBack gives the calling thread's children a time namespace.
+func setUptimeBack(by time.Duration) error {
+	if err := unix.Unshare(unix.CLONE_NEWTIME); err != nil {
+		return os.NewSyscallError("unshare", err)
+	}
+	return os.WriteFile(fmt.Sprintf("/proc/%d/timens_offsets", unix.Gettid()), fmt.Appendf(nil, "boottime %d 0", -by/time.Second), 0)
 }

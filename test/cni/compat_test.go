@@ -13,6 +13,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/counters"
 	"github.com/ippool-ipam/ippool-ipam/internal/ipam"
+	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/internal/nstest"
 	"github.com/ippool-ipam/ippool-ipam/internal/statefile"
@@ -49,6 +50,10 @@ func newSavedNode(t *testing.T, keys ...string) savedNode {
 
 func (n savedNode) live(t *testing.T) {
 	t.Helper()
+	// The archive is read as from the same boot, so its times must be past on any machine.
+	n.pods.Host.BootedAt = liveness.Here().Uptime()
+	n.second.Host, n.private.Host = n.pods.Host, n.pods.Host
+
 	early, late := cnitest.Pod{ID: "freed-early"}, cnitest.Pod{ID: "freed-late"}
 	wantAdd(t, n.pods, late, "10.1.0.2/29 fd00:1::2/125")
 	wantAdd(t, n.pods, cnitest.NewPod(t, "web").Named("shop", "web-0", "web-uid"), "10.1.0.3/29 fd00:1::3/125")

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
 	"github.com/ippool-ipam/ippool-ipam/internal/nstest"
 )
 
@@ -77,17 +78,13 @@ func afterReboot(t *testing.T, fn func() error) error {
 	// A reboot takes time, and the plugin allows for rounded file times.
 	time.Sleep(4 * time.Second)
 	null := filepath.Join("/run", filepath.Base(t.Name())+"-null")
-	return nstest.Host{BootID: "00000000-0000-4000-8000-000000000002"}.Do(func() error {
-		var uptime unix.Timespec
+	return nstest.Host{BootID: "00000000-0000-4000-8000-000000000002", BootedAt: liveness.Here().Uptime()}.Do(func() error {
 		if err := errors.Join(
 			unix.Mount("tmpfs", "/dev", "tmpfs", 0, ""), // as devtmpfs will not stack on itself
 			unix.Mount("devtmpfs", "/dev", "devtmpfs", 0, ""),
 			unix.Mknod(null, unix.S_IFCHR|0o666, int(unix.Mkdev(1, 3))),
 			unix.Mount(null, "/dev/null", "", unix.MS_BIND, ""),
 			os.Remove(null),
-			unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime),
-			unix.Unshare(unix.CLONE_NEWTIME),
-			os.WriteFile(fmt.Sprintf("/proc/%d/timens_offsets", unix.Gettid()), fmt.Appendf(nil, "boottime %d 0", -uptime.Sec), 0),
 		); err != nil {
 			return fmt.Errorf("play a reboot: %w", err)
 		}
