@@ -3,6 +3,7 @@
 package clusterconfig
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"strings"
@@ -18,8 +19,8 @@ type Config struct {
 	Origin        string
 	PodSubnet     string
 	ServiceSubnet string
-	// ClusterCIDR is the controller-manager's flag, which overrides PodSubnet.
-	ClusterCIDR string
+	// clusterCIDR is the controller-manager's flag, which overrides PodSubnet.
+	clusterCIDR string
 	// Masks and PlainMask are its --node-cidr-mask-size-ipv4, -ipv6 and
 	// --node-cidr-mask-size. Zero is unset.
 	Masks     podsubnet.NodeMasks
@@ -32,6 +33,9 @@ type Config struct {
 	// Doubts are things that the tool itself may refuse.
 	Doubts []string
 }
+
+// EffectivePodSubnet returns the subnet that the controller-manager is given.
+func (c Config) EffectivePodSubnet() string { return cmp.Or(c.clusterCIDR, c.PodSubnet) }
 
 // Read returns the settings in a document, and whether it is one that has any.
 func Read(doc manifest.Document) (c Config, ok bool, err error) {

@@ -110,7 +110,7 @@ func (c *Config) setFlag(a arg) (err error) {
 	case "node-cidr-mask-size-ipv6":
 		c.Masks.IPv6, err = parseMask(a.Value)
 	case "cluster-cidr":
-		c.ClusterCIDR = a.Value
+		c.clusterCIDR = a.Value
 	case "allocate-node-cidrs":
 		allocates, err := strconv.ParseBool(a.Value)
 		if err != nil {

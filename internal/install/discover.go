@@ -2,35 +2,23 @@ package install
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
+	"github.com/ippool-ipam/ippool-ipam/internal/clusterconfig"
 	"github.com/ippool-ipam/ippool-ipam/internal/kube"
 )
 
 // subnets are a cluster's, spelled as in kubeadm. Either may be unknown.
-type subnets struct {
-	Pod     string `yaml:"podSubnet"`
-	Service string `yaml:"serviceSubnet"`
-}
+type subnets struct{ pod, service string }
 
 // discover asks the cluster for its subnets. Only kubeadm records the pods'.
 func discover(ctx context.Context, client *kube.Client) (subnets, error) {
-	var configMap struct {
-		Data struct{ ClusterConfiguration string }
-	}
-	configMaps := kube.Resource{APIVersion: "v1", Plural: "configmaps", Namespace: "kube-system"}
-	if err := client.Do(ctx, kube.Request{Verb: "get", Resource: configMaps, Name: "kubeadm-config"}, &configMap); !isAnswer(err) {
+	kubeadm, _, err := clusterconfig.Fetch(ctx, client)
+	if err != nil {
 		return subnets{}, err
 	}
-	var kubeadm struct{ Networking subnets }
-	if err := yaml.Unmarshal([]byte(configMap.Data.ClusterConfiguration), &kubeadm); err != nil {
-		return subnets{}, fmt.Errorf("ConfigMap kube-system/kubeadm-config: %w; mend it, or set podSubnet and serviceSubnet with --set", err)
-	}
-	found := kubeadm.Networking
+	found := subnets{pod: kubeadm.EffectivePodSubnet(), service: kubeadm.ServiceSubnet}
 
 	// The API server's own word is better than what kubeadm once told it.
 	var serviceCIDR struct{ Spec struct{ CIDRs []string } }
@@ -39,7 +27,7 @@ func discover(ctx context.Context, client *kube.Client) (subnets, error) {
 		return subnets{}, err
 	}
 	if cidrs := serviceCIDR.Spec.CIDRs; len(cidrs) > 0 {
-		found.Service = strings.Join(cidrs, ",")
+		found.service = strings.Join(cidrs, ",")
 	}
 	return found, nil
 }

@@ -141,12 +141,15 @@ func fillInSubnets(ctx context.Context, client *kube.Client, t target, settings 
 		return nil
 	}
 	found, err := discover(ctx, client)
-	for key, value := range map[string]string{"podSubnet": found.Pod, "serviceSubnet": found.Service} {
+	if err != nil {
+		return fmt.Errorf("asking the cluster for its subnets: %w; to do without, give podSubnet and serviceSubnet with --set", err)
+	}
+	for key, value := range map[string]string{"podSubnet": found.pod, "serviceSubnet": found.service} {
 		if value != "" && lacks(key) {
 			settings.setText(key, value)
 		}
 	}
-	return err
+	return nil
 }
 
 // render returns the target as it is to be, if the plugin would accept that.

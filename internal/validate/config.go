@@ -1,7 +1,6 @@
 package validate
 
 import (
-	"cmp"
 	"net/netip"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/clusterconfig"
@@ -41,7 +40,7 @@ func (c *checker) checkConfig(config clusterconfig.Config) {
 
 // checkPodSubnet returns the subnets from which Kubernetes assigns podCIDRs.
 func (c *checker) checkPodSubnet(config clusterconfig.Config) []netip.Prefix {
-	text := cmp.Or(config.ClusterCIDR, config.PodSubnet)
+	text := config.EffectivePodSubnet()
 	if text == "" {
 		if !config.NoAllocation {
 			c.Findings.Add(finding.Warning, finding.PodSubnet, config.Origin,

@@ -73,6 +73,13 @@ func TestInstallFromAPod(t *testing.T) {
 	wantPhrases(t, h.run(t, "install"), "nothing to change")
 	wantAdd(t, h.plugin(t), "x", "10.244.1.17/24")
 
+	t.Run("the controller-manager's cluster-cidr overrides kubeadm's podSubnet", func(t *testing.T) {
+		cp.Kubectl.Apply(t, `{apiVersion: v1, kind: ConfigMap, metadata: {namespace: kube-system, name: kubeadm-config}, data: {ClusterConfiguration:
+  "{kind: ClusterConfiguration, networking: {podSubnet: 10.244.0.0/16}, controllerManager: {extraArgs: [{name: cluster-cidr, value: 10.244.0.0/15}]}}"}}`)
+		h.run(t, "install")
+		wantPhrases(t, h.read(t, podsConflist), `"podSubnet": "10.244.0.0/15"`)
+	})
+
 	t.Run("the credentials are private and outlive the pod", func(t *testing.T) {
 		files := h.files(t)
 		wantPhrases(t, files["/net.d/ippool-ipam.d"], "drwx------")

@@ -49,7 +49,7 @@ func TestLifeOfACluster(t *testing.T) {
 		}
 		l.bare.InstallPlugin(t, "portmap")
 		c.Kubectl.Run(t, "-n", "kube-system", "create", "configmap", "kubeadm-config",
-			"--from-literal=ClusterConfiguration=networking: {podSubnet: '"+cluster.PodSubnet+"'}")
+			"--from-literal=ClusterConfiguration=kind: ClusterConfiguration\nnetworking: {podSubnet: '"+cluster.PodSubnet+"'}")
 		cidrs := c.PodCIDRs(t, l.bridged)
 		writeHostLocalConflist(t, l.bridged, runtime, cidrs[0], cidrs[1])
 		l.hostLocal = l.bridged.ReadFile(t, switchedConflist)
