@@ -28,7 +28,7 @@ func (p Plan) Describe(lease alloc.Lease) (described alloc.Lease, from Step, cur
 // IsOnNode reports whether the node still has all of a lease's addresses.
 func (p Plan) IsOnNode(lease alloc.Lease) bool {
 	for _, ip := range lease.IPs() {
-		if !withinAny(netip.PrefixFrom(ip, ip.BitLen()), p.onNode) {
+		if !Within(netip.PrefixFrom(ip, ip.BitLen()), p.onNode...) {
 			return false
 		}
 	}

@@ -71,9 +71,9 @@ func claimObstacle(conf *netconf.Config, s selector.Subnet) (Obstacle, bool) {
 		text = "gives only the IPBlocks listed for this node in the manifests; add one"
 	case len(conf.PodSubnet) == 0 && !conf.NoPodSubnet:
 		text = `gives extra blocks only once ipam.podSubnet is set, to the cluster's pod subnet or "none"`
-	case withinAny(s.CIDR, conf.PodSubnet):
+	case Within(s.CIDR, conf.PodSubnet...):
 		text = "gives no extra blocks, as it is inside ipam.podSubnet"
-	case withinAny(s.CIDR, conf.ServiceSubnet):
+	case Within(s.CIDR, conf.ServiceSubnet...):
 		text = "gives no extra blocks, as it is inside ipam.serviceSubnet"
 	}
 	return NewObstacle(Unusable, s, text), text != ""

@@ -99,7 +99,7 @@ func (n *Node) checkPodSubnet() (problems []string) {
 		}
 	}
 	for _, cidr := range n.PodCIDRs {
-		if len(conf.PodSubnet) > 0 && !withinAny(cidr, conf.PodSubnet) {
+		if len(conf.PodSubnet) > 0 && !Within(cidr, conf.PodSubnet...) {
 			problems = append(problems, fmt.Sprintf("its podCIDR %s is outside ipam.podSubnet %s; set that to the cluster's pod subnet", cidr, conf.PodSubnet))
 		}
 	}
@@ -135,15 +135,14 @@ func orAny(names []string) []string {
 }
 
 func owns(s selector.Subnet, b cluster.Block) bool {
-	return s.Dropped == "" && s.NodeMaskSize != 0 && s.Pool == b.Pool && within(b.CIDR, s.CIDR)
+	return s.Dropped == "" && s.NodeMaskSize != 0 && s.Pool == b.Pool && Within(b.CIDR, s.CIDR)
 }
 
-func within(inner, outer netip.Prefix) bool {
-	return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
-}
-
-func withinAny(inner netip.Prefix, outers []netip.Prefix) bool {
-	return slices.ContainsFunc(outers, func(outer netip.Prefix) bool { return within(inner, outer) })
+// Within reports whether one of outers has all of inner.
+func Within(inner netip.Prefix, outers ...netip.Prefix) bool {
+	return slices.ContainsFunc(outers, func(outer netip.Prefix) bool {
+		return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
+	})
 }
 
 func sameFamily(a netip.Prefix) func(netip.Prefix) bool {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
+	"github.com/ippool-ipam/ippool-ipam/internal/plan"
 	"github.com/ippool-ipam/ippool-ipam/pkg/podsubnet"
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
@@ -150,7 +151,7 @@ func blockSubnets(pools []selector.Pool) poolSubnets {
 // find also says whether the subnet is one flat segment, which needs no routes.
 func (p poolSubnets) find(b cluster.Block) (flat, found bool) {
 	for _, s := range p[b.Pool] {
-		if s.cidr.Bits() <= b.CIDR.Bits() && s.cidr.Contains(b.CIDR.Addr()) {
+		if plan.Within(b.CIDR, s.cidr) {
 			return s.flat, true
 		}
 	}

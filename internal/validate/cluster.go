@@ -7,6 +7,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/finding"
 	"github.com/ippool-ipam/ippool-ipam/internal/forecast"
+	"github.com/ippool-ipam/ippool-ipam/internal/plan"
 )
 
 // checkCluster forecasts an ADD for every kind of pod on every node.
@@ -58,7 +59,7 @@ func (c *checker) checkPodCIDRs(node cluster.Node) {
 	parsed, _ := node.Parse() // The forecast has reported an unreadable podCIDR.
 	for _, cidr := range parsed.PodCIDRs {
 		// With ipam.podSubnet set, the forecast has reported this too.
-		if len(c.podSubnet) > 0 && !within(cidr, c.podSubnet) && (c.conf == nil || len(c.conf.PodSubnet) == 0) {
+		if len(c.podSubnet) > 0 && !plan.Within(cidr, c.podSubnet...) && (c.conf == nil || len(c.conf.PodSubnet) == 0) {
 			c.Findings.Add(finding.Warning, finding.PodCIDROutside, "node/"+node.Name,
 				"its podCIDR %s is outside the pod subnet %s; drain and delete the Node so that it gets a new one", cidr, spell(c.podSubnet))
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/finding"
 	"github.com/ippool-ipam/ippool-ipam/internal/forecast"
+	"github.com/ippool-ipam/ippool-ipam/internal/plan"
 	"github.com/ippool-ipam/ippool-ipam/pkg/podsubnet"
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
@@ -98,7 +99,7 @@ func (c *checker) checkSubnets(pool selector.Pool) {
 		case s.NodeMaskSize == 0 && len(c.podSubnet) > 0 && !slices.ContainsFunc(c.podSubnet, func(p netip.Prefix) bool { return p.Overlaps(cidr) }):
 			c.Findings.Add(finding.Warning, finding.PoolUnusable, subject,
 				"its subnet %s is outside the pod subnet %s, so it is in no podCIDR; set nodeMaskSize to give nodes blocks of it", cidr, spell(c.podSubnet))
-		case s.NodeMaskSize != 0 && within(cidr, c.podSubnet):
+		case s.NodeMaskSize != 0 && plan.Within(cidr, c.podSubnet...):
 			c.Findings.Add(finding.Note, finding.PoolUnusable, subject,
 				"its subnet %s is inside the pod subnet %s, where no extra block is claimed; it serves only the nodes whose podCIDRs it overlaps", cidr, spell(c.podSubnet))
 		}

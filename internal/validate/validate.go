@@ -106,12 +106,3 @@ func (c *checker) warnOfServices(subject, what string, subnet netip.Prefix, serv
 		}
 	}
 }
-
-func within(inner netip.Prefix, outers []netip.Prefix) bool {
-	for _, outer := range outers {
-		if outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr()) {
-			return true
-		}
-	}
-	return false
-}
