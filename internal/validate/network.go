@@ -3,6 +3,7 @@ package validate
 import (
 	"errors"
 	"net/netip"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -31,6 +32,10 @@ func (c *checker) checkNetwork(network conflist.Network, err error) {
 	if !network.Main.Annotations && conf.UsesKubernetes() {
 		c.Findings.Add(finding.Warning, finding.PodAnnotations, path,
 			`pods' requests for an address by annotation will be ignored; add "capabilities": {%q: true} to the %s plugin`, conflist.AnnotationsCapability, network.Main.Type)
+	}
+	if !filepath.IsAbs(conf.DataDir) {
+		c.Findings.Add(finding.Warning, finding.NetworkConfig, path,
+			"ipam.dataDir %q is relative, so callers in two working directories would give out the same addresses; write the absolute path that the runtime resolves it to", conf.DataDir)
 	}
 	for _, subnet := range conf.PodSubnet {
 		// Only the nodes can tell their mask, so the subnet is judged alone.
