@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ippool-ipam/ippool-ipam/internal/finding"
 	"github.com/ippool-ipam/ippool-ipam/internal/forecast"
 	"github.com/ippool-ipam/ippool-ipam/internal/inspect"
 	"github.com/ippool-ipam/ippool-ipam/internal/terminal"
@@ -116,7 +115,7 @@ func printRanges(p *terminal.Printer, n inspect.Network) {
 		u := r.Usage
 		row := terminal.Row{Cells: []string{r.Pool, subnet, role, fmt.Sprint(u.Used), fmt.Sprint(u.Free), fmt.Sprint(u.Cooling), fmt.Sprint(u.Dead)}, Tail: usageBar(u)}
 		if r.Role == inspect.Retired {
-			row.Tail = []terminal.Span{terminal.Faint.Of("%s left", finding.Count(u.Total, "lease"))}
+			row.Tail = []terminal.Span{terminal.Faint.Of("%d still held", u.Total)}
 		}
 		rows = append(rows, row)
 	}
