@@ -66,3 +66,11 @@ func (o Outcome) AwaitsPodCIDR() bool {
 	steps := o.Plan.Steps
 	return o.Err != nil && len(steps) == 1 && steps[0].AwaitsPodCIDR()
 }
+
+// TurnsOnPodCIDR reports whether another podCIDR could give the pod addresses
+// that this outcome lacks.
+func (o Outcome) TurnsOnPodCIDR() bool {
+	return o.AwaitsPodCIDR() || slices.ContainsFunc(o.Plan.Steps, func(step plan.Step) bool {
+		return slices.ContainsFunc(step.Subnets, func(s selector.Subnet) bool { return s.Dropped == selector.OutsidePodCIDR })
+	})
+}

@@ -28,6 +28,11 @@ func (c *checker) checkCluster(objects cluster.Objects) {
 			careers.note(f, node, outcome)
 			demand.Add(outcome)
 			needsBlocks = needsBlocks || outcome.NeedsRoutedBlock()
+			if c.injected && len(node.PodCIDRs) == 0 && outcome.TurnsOnPodCIDR() {
+				careers.trust(outcome)
+				c.Findings.Add(finding.Note, finding.Unchecked, "", "nodes without a podCIDR get their ranges at run time, which only they know; run status on them")
+				continue
+			}
 			c.judge(node, outcome, i == 0, podCIDRsInUse)
 		}
 		c.checkPodCIDRs(node)
@@ -45,8 +50,6 @@ func (c *checker) judge(node cluster.Node, outcome forecast.Outcome, ordinary, p
 	found := outcome.Findings()
 	switch {
 	case len(node.PodCIDRs) > 0 || !ordinary:
-	case outcome.AwaitsPodCIDR() && c.injected:
-		return // Only the node knows the ranges that it is given.
 	case outcome.AwaitsPodCIDR():
 		found[0].Check = finding.PodCIDRMissing
 	case podCIDRsInUse:

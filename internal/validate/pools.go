@@ -57,6 +57,17 @@ func (cs careers) note(f *forecast.Forecaster, node cluster.Node, outcome foreca
 	}
 }
 
+// trust gives the pools of an outcome that was noted the benefit of the doubt.
+func (cs careers) trust(outcome forecast.Outcome) {
+	for _, step := range outcome.Plan.Steps {
+		for _, pool := range step.Pools {
+			if c := cs[pool]; c != nil {
+				c.gives = true
+			}
+		}
+	}
+}
+
 func (c *checker) checkPools(f *forecast.Forecaster, objects cluster.Objects, careers careers) {
 	broken := map[string]bool{}
 	for _, problem := range f.Problems() {
