@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"go4.org/netipx"
-
 	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
 	"github.com/ippool-ipam/ippool-ipam/internal/cluster"
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
@@ -88,7 +86,7 @@ func (c *chooser) fromSubnets(n node, subnets []selector.Subnet) (cluster.Block,
 		}
 	}
 	for _, s := range usable {
-		if cidr, ok := blocks.Choose(s, n.Name, c.taken, func(p netip.Prefix) bool { return hasPodAddress(s, p) }); ok {
+		if cidr, ok := blocks.Choose(s, n.Name, c.taken, func(p netip.Prefix) bool { return blocks.HasPodAddress(s, p) }); ok {
 			return n.claimOn(cidr, s.Pool), nil
 		}
 	}
@@ -96,17 +94,7 @@ func (c *chooser) fromSubnets(n node, subnets []selector.Subnet) (cluster.Block,
 }
 
 func (c *chooser) fits(b block, s selector.Subnet) bool {
-	return b.Pool == s.Pool && b.CIDR.Bits() == s.NodeMaskSize && hasPodAddress(s, b.CIDR) && !slices.ContainsFunc(c.services, b.CIDR.Overlaps)
-}
-
-// hasPodAddress reports whether s allows any of a podCIDR's addresses but its
-// network, gateway and broadcast.
-func hasPodAddress(s selector.Subnet, podCIDR netip.Prefix) bool {
-	last := netipx.PrefixLastIP(podCIDR)
-	if last.Is4() {
-		last = last.Prev()
-	}
-	return s.Allowed.OverlapsRange(netipx.IPRangeFrom(podCIDR.Addr().Next().Next(), last))
+	return b.Pool == s.Pool && b.CIDR.Bits() == s.NodeMaskSize && blocks.HasPodAddress(s, b.CIDR) && !slices.ContainsFunc(c.services, b.CIDR.Overlaps)
 }
 
 // unfit says why a subnet cannot give podCIDRs, if it cannot.
