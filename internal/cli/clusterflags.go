@@ -85,7 +85,10 @@ func (c *clusterFlags) kubectlCluster(conf *netconf.Config) (survey.Cluster, err
 		return survey.Cluster{}, err
 	}
 	client, err := kube.NewClient(config)
-	return survey.Cluster{Client: client, CCE: c.cceOf(conf)}, err
+	if err != nil {
+		return survey.Cluster{}, err
+	}
+	return survey.Cluster{Client: client.Patient(), CCE: c.cceOf(conf)}, nil
 }
 
 func (c *clusterFlags) cceOf(conf *netconf.Config) kube.CCE {

@@ -79,6 +79,7 @@ func (in Installer) prepare(ctx context.Context, j *job) error {
 	if err != nil {
 		return err
 	}
+	client = client.Patient()
 	// A kubelet may not list DaemonSets, and whoever installs by hand knows the node.
 	if t.onDisk == nil && in.NodeKubeconfig == "" && !in.NoProvider {
 		if err := in.checkNoProvider(ctx, client, token); err != nil {

@@ -11,19 +11,27 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"time"
 
 	"k8s.io/client-go/rest"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/version"
 )
 
-const maxResponse = 256 << 20
+const (
+	maxResponse = 256 << 20
 
-// A Client sends each request once: its callers know better than a retry loop
-// what a failure means, and how long they can wait.
+	throttlePause = 500 * time.Millisecond
+	maxThrottled  = 20
+)
+
+// A Client sends each request once, unless it is [Client.Patient]: its callers
+// know better than a retry loop what a failure means, and how long they can wait.
 type Client struct {
 	http *http.Client
 	base *url.URL
+	// retries is how often a request is repeated after a 429.
+	retries int
 }
 
 // NewClient returns a client for a server.
@@ -52,6 +60,12 @@ func newClient(config *rest.Config, httpClientFor func(*rest.Config) (*http.Clie
 	return &Client{http: client, base: base}, nil
 }
 
+// Patient returns a client that waits some seconds for a 429 to pass, as
+// kubectl does. The API server answers so while it sets up a new CRD.
+func (c *Client) Patient() *Client {
+	return &Client{http: c.http, base: c.base, retries: maxThrottled}
+}
+
 // A Request is one call to the API server.
 type Request struct {
 	Verb        string // as RBAC names it: get, list, create, patch or delete
@@ -66,6 +80,20 @@ type Request struct {
 // Do sends a request and decodes the answer into out, unless that is nil.
 // A refusal is a [*StatusError].
 func (c *Client) Do(ctx context.Context, r Request, out any) error {
+	for left := c.retries; ; left-- {
+		err := c.try(ctx, r, out)
+		if left == 0 || !HasStatus(err, http.StatusTooManyRequests) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(throttlePause):
+		}
+	}
+}
+
+func (c *Client) try(ctx context.Context, r Request, out any) error {
 	req, err := c.build(ctx, r)
 	if err != nil {
 		return err

@@ -30,9 +30,12 @@ func Of(conf *netconf.Config) (Cluster, error) {
 	if conf.Kubeconfig == "" {
 		return c, nil
 	}
-	var err error
-	c.Client, err = kube.Connect(conf.Kubeconfig)
-	return c, err
+	client, err := kube.Connect(conf.Kubeconfig)
+	if err != nil {
+		return c, err
+	}
+	c.Client = client.Patient()
+	return c, nil
 }
 
 // All reads every Node, pool and block.

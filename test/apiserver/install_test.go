@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -201,6 +203,31 @@ func TestInstallChangesNothingIfItsDryRunFails(t *testing.T) {
 			wantPhrases(t, out, "nothing was changed", c.want)
 			h.wantUntouched(t, before)
 		})
+	}
+}
+
+// The API server answers so for a while after a CRD is applied.
+func TestCommandsOutlastTooManyRequests(t *testing.T) {
+	cp := sharedCluster(t)
+	h := newKubeletTree(t, cp)
+	proxy := cp.StartProxy(t)
+	throttle := func() {
+		var lists atomic.Int32
+		proxy.Inject(func(r controlplane.Request) controlplane.Fault {
+			if strings.HasSuffix(r.Path, "/ippools") && lists.Add(1) <= 2 {
+				return controlplane.Refuse(http.StatusTooManyRequests)
+			}
+			return nil
+		})
+	}
+	kubeconfig := proxy.KubeletKubeconfig(t, "a")
+
+	throttle()
+	wantPhrases(t, h.run(t, "install", "--kubeconfig", kubeconfig), podsConflist)
+	throttle()
+	out, err := exec.Command(binaries.Path(t, binaries.Ctl), "explain", "a", "--kubeconfig", kubeconfig).CombinedOutput()
+	if err != nil {
+		t.Errorf("explain: %v: %s", err, out)
 	}
 }
 
