@@ -8,6 +8,7 @@ import (
 
 	"github.com/ippool-ipam/ippool-ipam/internal/forecast"
 	"github.com/ippool-ipam/ippool-ipam/internal/plan"
+	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
 // A Result is what a new pod gets while there is room: addresses or an error.
@@ -33,9 +34,7 @@ func resultOf(o forecast.Outcome) Result {
 	r.Pools = givers(o.Serving[0])
 	for _, need := range o.Serving[0].Needs {
 		r.Families = append(r.Families, need.Family())
-		for _, usable := range need.Ranges {
-			r.Usable = append(r.Usable, usable.Usable()...)
-		}
+		r.Usable = append(r.Usable, union(need.Ranges)...)
 		for _, s := range need.Claimable {
 			r.Claimable = append(r.Claimable, s.CIDR)
 		}
@@ -48,6 +47,18 @@ func resultOf(o forecast.Outcome) Result {
 		}
 	}
 	return r
+}
+
+// union lists once the addresses that tied pools share.
+func union(ranges []alloc.Range) []netipx.IPRange {
+	var b netipx.IPSetBuilder
+	for _, r := range ranges {
+		for _, span := range r.Usable() {
+			b.AddRange(span)
+		}
+	}
+	set, _ := b.IPSet() // It fails only for invalid ranges.
+	return set.Ranges()
 }
 
 // givers returns the pools of a step that have something for the node.
