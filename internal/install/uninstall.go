@@ -14,6 +14,7 @@ import (
 
 	"github.com/ippool-ipam/ippool-ipam/internal/blocks"
 	"github.com/ippool-ipam/ippool-ipam/internal/conflist"
+	"github.com/ippool-ipam/ippool-ipam/internal/finding"
 	"github.com/ippool-ipam/ippool-ipam/internal/liveness"
 	"github.com/ippool-ipam/ippool-ipam/internal/netconf"
 	"github.com/ippool-ipam/ippool-ipam/internal/source"
@@ -117,7 +118,8 @@ func (un Uninstaller) leave(ctx context.Context, j *job, name string, d document
 	if !d.hasRanges() {
 		podCIDRs := cachedPodCIDRs(path)
 		if len(podCIDRs) == 0 {
-			return fmt.Errorf("%q has no ranges and the node no known podCIDR, so host-local could not take over its %d pods; add ipam.ranges, or drain the node and remove the file", path, len(leases))
+			return fmt.Errorf("%q has no ranges and the node no known podCIDR, so host-local could not take over its %s; add ipam.ranges, or drain the node and remove the file",
+				path, finding.Count(len(leases), "pod"))
 		}
 		d.useRanges(podCIDRs)
 		j.notef("%q now gives out %s through host-local, since a runtime without a network cannot delete pods", path, podCIDRs)
@@ -145,8 +147,8 @@ func cachedPodCIDRs(path string) []netip.Prefix {
 
 func noteBlocks(j *job, network netconf.Base) {
 	if state, err := blocks.ReadState(network.DataDir); err == nil && len(state.Entries) > 0 {
-		j.notef("the node still holds %d blocks; once their pods are gone, free them with: kubectl delete ipblocks -l %s=%s",
-			len(state.Entries), v1alpha1.LabelNode, v1alpha1.NodeLabelValue(state.Entries[0].Node))
+		j.notef("the node still holds %s; once the pods are gone, free its blocks with: kubectl delete ipblocks -l %s=%s",
+			finding.Count(len(state.Entries), "block"), v1alpha1.LabelNode, v1alpha1.NodeLabelValue(state.Entries[0].Node))
 	}
 }
 
