@@ -33,6 +33,7 @@ install: build ## Install into CNI_BIN_DIR and BINDIR, under DESTDIR
 	install -D -m 755 '$(BIN)/ippool-ipam' '$(DESTDIR)$(CNI_BIN_DIR)/ippool-ipam'
 	install -D -m 755 '$(BIN)/ippoolctl' '$(DESTDIR)$(BINDIR)/ippoolctl'
 	ln -sf ippoolctl '$(DESTDIR)$(BINDIR)/kubectl-ippool'
+	ln -sf ippoolctl '$(DESTDIR)$(BINDIR)/kubectl_complete-ippool'
 
 test: ## Run the tests that need only Go; RACE=1 adds the race detector
 	$(GO_TEST) ./...

@@ -69,6 +69,9 @@ func TestMakeInstall(t *testing.T) {
 	root := t.TempDir()
 	binaries.Make(t, "install", "VERSION="+version, "BIN="+t.TempDir(), "DESTDIR="+root)
 	wantVersion(t, run(t, root, "usr/local/bin/kubectl-ippool", "version"))
+	if offers := run(t, root, "usr/local/bin/kubectl_complete-ippool", "exp"); !strings.Contains(offers, "explain") {
+		t.Errorf("completion offers %q, want explain", offers)
+	}
 	wantAddAndDel(t, filepath.Join(root, "opt/cni/bin", binaries.Plugin))
 }
 
@@ -80,7 +83,7 @@ func TestImage(t *testing.T) {
 		node.ImportImage(t, filepath.Join(dist, "ippool-ipam-image.tar"))
 		for _, tag := range []string{version, "latest"} {
 			image := node.Run(t, "ctr", "-n", "k8s.io", "images", "list", "--quiet", "name~=ippool-ipam:"+tag)
-			wantVersion(t, node.Run(t, "ctr", "-n", "k8s.io", "run", "--rm", image, "ctl", "/ippoolctl", "version"))
+			wantVersion(t, node.Run(t, "ctr", "-n", "k8s.io", "run", "--rm", image, "ctl", "ippoolctl", "version"))
 			node.Run(t, "ctr", "-n", "k8s.io", "run", "--rm", "--env=CNI_COMMAND=VERSION", image, "plugin", "/ippool-ipam")
 		}
 	})

@@ -37,6 +37,7 @@ func run(version, output string, builds []string) error {
 		Names: []string{"ippool-ipam:" + strings.ReplaceAll(version, "+", "_"), "ippool-ipam:latest"},
 		Config: oci.ImageConfig{
 			Entrypoint: []string{"/ippoolctl"},
+			Env:        []string{"PATH=/"}, // so that kubectl exec finds ippoolctl
 			Labels: map[string]string{
 				oci.AnnotationTitle:    "ippool-ipam",
 				oci.AnnotationVersion:  version,
