@@ -20,6 +20,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/conflist"
+	"github.com/ippool-ipam/ippool-ipam/internal/explain"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/binaries"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/cnitest"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/controlplane"
@@ -225,10 +226,7 @@ func TestCommandsOutlastTooManyRequests(t *testing.T) {
 	throttle()
 	wantPhrases(t, h.run(t, "install", "--kubeconfig", kubeconfig), podsConflist)
 	throttle()
-	out, err := exec.Command(binaries.Path(t, binaries.Ctl), "explain", "a", "--kubeconfig", kubeconfig).CombinedOutput()
-	if err != nil {
-		t.Errorf("explain: %v: %s", err, out)
-	}
+	reportOf[explain.Report](t, newOperator(t, kubeconfig), 0, "", "explain", "a")
 }
 
 func TestInstallAgainKeepsEditsAndDropsOldSettings(t *testing.T) {
