@@ -61,9 +61,9 @@ func BenchmarkCalls(b *testing.B) {
 	for _, floor := range []string{"empty", "skel", "clientgo"} {
 		subjects[floor] = newSubject(b, helper(b, floor), `"subnet": "10.0.0.0/24"`)
 	}
-	var fresh [burstRounds]subject
-	for i := range fresh {
-		fresh[i] = ours(b, small, warm, 0)
+	var fresh, freshInMemory [burstRounds]subject
+	for i := range burstRounds {
+		fresh[i], freshInMemory[i] = ours(b, small, warm, 0), ours(b, small, warm, 0).inMemory()
 	}
 	pod := kubePod(firstFree, nstest.NewNetNS(b))
 
@@ -89,7 +89,7 @@ func BenchmarkCalls(b *testing.B) {
 			times[name] = s
 		}
 	}
-	var empty, churned, base burstTimes
+	var empty, churned, unsynced, idle, base burstTimes
 	pods := make([]cnitest.Pod, burstSize)
 	for i := range pods {
 		pods[i] = kubePod(firstFree+i, nstest.NewNetNS(b))
@@ -98,10 +98,12 @@ func BenchmarkCalls(b *testing.B) {
 	churning := subjects["0"]
 	new(burstTimes).run(churning, pods)
 	new(burstTimes).run(churning, pods)
-	for _, s := range fresh {
-		empty.run(s, pods)
+	for i := range burstRounds {
+		empty.run(fresh[i], pods)
 		base.run(hostLocal(b, smallCIDR, 0), pods)
 		churned.run(churning, pods)
+		unsynced.run(freshInMemory[i], pods)
+		idle.run(subjects["clientgo"], pods)
 	}
 
 	r := newTable(comparisonHeader...)
@@ -123,11 +125,12 @@ func BenchmarkCalls(b *testing.B) {
 	r.ratio("With a refresh from the API server, against without", cold, cached, noTarget)
 	r.print()
 
-	floors := newTable("Two calls of", "Median")
-	floors.row("an empty Go program", times["empty"].median())
-	floors.row("a plugin that does nothing", times["skel"].median())
-	floors.row("the same, linked with client-go's `rest` and `clientcmd`", times["clientgo"].median())
-	floors.row("ippool-ipam, with 110 leases held", times["110"].median())
+	floors := newTable(comparisonHeader...)
+	floors.ratio("Two calls of an empty Go program", times["empty"], times["host-local 110"], noTarget)
+	floors.ratio("Two calls of a plugin that does nothing", times["skel"], times["host-local 110"], noTarget)
+	floors.ratio("The same, linked with client-go", times["clientgo"], times["host-local 110"], noTarget)
+	floors.ratio("110 calls at once of that plugin", idle.wall, base.wall, noTarget)
+	floors.ratio("110 ADDs at once of ippool-ipam, with its state in memory", unsynced.wall, base.wall, noTarget)
 	floors.print()
 }
 

@@ -61,8 +61,8 @@ func BenchmarkRetain(b *testing.B) {
 				o := startPods(b, nodes, pods, s.usable)
 				o.requests = api.requests() - before
 				outcomes[[2]string{plugin.name, subnet.name}] = o
-				if plugin.name == binaries.Plugin && o.doubled > 0 {
-					b.Errorf("%d pods got the address of another", o.doubled)
+				if plugin.name == binaries.Plugin && (o.doubled > 0 || o.started < len(pods)) {
+					b.Errorf("%d pods got the address of another, and %d got none", o.doubled, len(pods)-o.started)
 				}
 			})
 		}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/containernetworking/cni/pkg/skel"
+	"golang.org/x/sys/unix"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/lease/liveness"
 	"github.com/ippool-ipam/ippool-ipam/internal/plugin"
@@ -23,13 +24,15 @@ import (
 // A subject is a plugin with a data directory of its own.
 type subject struct {
 	cnitest.Plugin
-	b *testing.B
+	b       *testing.B
+	dataDir string
 }
 
 func newSubject(b *testing.B, path, ipamKeys string) subject {
+	dataDir := b.TempDir()
 	config := fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "bench", "type": "ptp",
-		"ipam": {"type": %q, "dataDir": %q, "routes": [{"dst": "0.0.0.0/0"}], %s}}`, filepath.Base(path), b.TempDir(), ipamKeys)
-	return subject{cnitest.Plugin{Path: path, Config: config}, b}
+		"ipam": {"type": %q, "dataDir": %q, "routes": [{"dst": "0.0.0.0/0"}], %s}}`, filepath.Base(path), dataDir, ipamKeys)
+	return subject{cnitest.Plugin{Path: path, Config: config}, b, dataDir}
 }
 
 func hostLocal(b *testing.B, subnet string, held int) subject {
@@ -45,6 +48,17 @@ func (s subject) holding(held int) subject {
 	for i := range held {
 		s.call("ADD", kubePod(i, nil))
 	}
+	return s
+}
+
+// inMemory starts the subject anew on a file system where a sync costs nothing.
+// No way of sharing syncs between calls could gain more than that.
+func (s subject) inMemory() subject {
+	if err := unix.Mount("tmpfs", s.dataDir, "tmpfs", 0, ""); err != nil {
+		s.b.Fatal(err)
+	}
+	s.b.Cleanup(func() { _ = unix.Unmount(s.dataDir, unix.MNT_DETACH) }) // Removing the directory reports a failure.
+	s.cycle(kubePod(0, nil))                                             // so that there is a snapshot
 	return s
 }
 
@@ -77,7 +91,7 @@ func helper(b *testing.B, name string) string {
 	return freshCopy(b, built)
 }
 
-// freshCopy puts programs on a level: how a file was written changes how fast it maps.
+// freshCopy writes each program in the same way, since that affects how fast it starts.
 func freshCopy(b *testing.B, program string) string {
 	path := filepath.Join(b.TempDir(), filepath.Base(program))
 	if err := binaries.Copy(path, program); err != nil {
