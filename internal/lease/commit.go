@@ -71,8 +71,8 @@ func (tx *Tx) touched() []*network {
 	})
 }
 
-// heirs returns, for the released addresses that another lease of the same
-// network holds too, that lease with just the address. The file passes to it.
+// heirs returns the leases that take over the file of a released address, because
+// they hold it too on the same network. Each is cut down to that one address.
 func (tx *Tx) heirs() []alloc.Lease {
 	var heirs []alloc.Lease
 	for _, l := range tx.removed {

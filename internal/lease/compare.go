@@ -9,29 +9,29 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
-// A verdict is what the file of an address is to a lease.
+// A verdict says how well the file of an address matches a lease.
 type verdict int
 
 // From the least alike to the most.
 const (
 	absent  verdict = iota // there is no file
 	foreign                // someone else wrote it
-	torn                   // it is what is left of the one written for the lease
-	intact                 // it is that one
+	torn                   // it was written for the lease, and has been damaged
+	intact                 // it is just as it was written for the lease
 )
 
-// A finding is the lease that a file is most like.
-type finding struct {
+// A match is the lease that a file is most like.
+type match struct {
 	verdict verdict
 	owner   alloc.Attachment
 }
 
-type findings map[netip.Addr]finding
+type matches map[netip.Addr]match
 
-func (tx *Tx) compare(leases []alloc.Lease, files []hostlocal.File) findings {
-	found, onDisk := findings{}, map[netip.Addr]hostlocal.File{}
+func (tx *Tx) compare(leases []alloc.Lease, files []hostlocal.File) matches {
+	found, onDisk := matches{}, map[netip.Addr]hostlocal.File{}
 	for _, f := range files {
-		found[f.IP], onDisk[f.IP] = finding{verdict: foreign}, f
+		found[f.IP], onDisk[f.IP] = match{verdict: foreign}, f
 	}
 	for _, l := range leases {
 		for _, written := range filesOf(l) {
@@ -41,17 +41,17 @@ func (tx *Tx) compare(leases []alloc.Lease, files []hostlocal.File) findings {
 			}
 			v := judge(f, written)
 			if v == foreign && f.Content() == written.Content() && tx.inUse(l) {
-				v = torn // It was copied or touched, for its pod is still where it was.
+				v = torn // The pod is still in its namespace, so the file was only copied or touched.
 			}
 			if v > found[f.IP].verdict {
-				found[f.IP] = finding{v, l.Attachment}
+				found[f.IP] = match{v, l.Attachment}
 			}
 		}
 	}
 	return found
 }
 
-func (found findings) of(l alloc.Lease, ip netip.Addr) verdict {
+func (found matches) of(l alloc.Lease, ip netip.Addr) verdict {
 	f := found[ip]
 	if f.owner != l.Attachment {
 		return min(f.verdict, foreign)
@@ -71,7 +71,7 @@ func judge(onDisk, written hostlocal.File) verdict {
 	case sameTime && written.ModTime.Nanosecond() != 0:
 		return torn // Its bits changed without a write.
 	}
-	// Even for the same owner: host-local served it again, in a namespace or a
-	// boot that the lease knows nothing of.
+	// A new file is foreign even if it names the same owner. host-local has then
+	// served that owner again, in another namespace or boot than the lease records.
 	return foreign
 }

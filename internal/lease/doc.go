@@ -9,8 +9,8 @@
 //  3. write the files of new leases
 //  4. seal those directories with the stamp
 //
-// So a file that the store does not know is always someone else's, and is
-// adopted; and a lease without files was never announced or is being released.
+// A file that the store does not know is therefore always another program's, and
+// is adopted. A lease without files was never given to a pod, or is being released.
 // A directory whose seal is broken, by a crash or by host-local, is compared
 // with the store before anything else happens. If both records are lost, the
 // kernel still knows which addresses pods hold: see [Tx.Recover].
@@ -56,12 +56,14 @@
 //	_node/snapshot-*, labels/  snapshot   the cached Node and pools, and pods' labels
 //	_node/subnets              agent      the routed subnets, deleted pools' too
 //	_node/counters, failures   counters   totals for metrics, and recent failed calls
-//	_node/backoff              plugin     the questions that have just brought nothing
+//	_node/backoff              plugin     the requests that have just brought no address
 //	_node/*.lock                          each guards the file that it is named after
 //
-// Under [netconf.RunDir] are block-UID, a link to the data directory that owns
-// the block; network-HASH, the trace of a network; and retained-HASH/, the twins
-// of the intents.
+// Under [netconf.RunDir], where they outlast a wipe but not a reboot:
+//
+//	block-UID       block   a link to the data directory that owns the block
+//	network-HASH    lease   the trace of a network
+//	retained-HASH/  retain  a second copy of the intents
 //
 // # Marks in the store
 //

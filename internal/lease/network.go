@@ -41,7 +41,7 @@ func (tx *Tx) begin(ctx context.Context) error {
 			return err
 		}
 		names = append(names, byMarker[hostlocal.Shared]...)
-		tx.neighbours = byMarker[hostlocal.Unmarked]
+		tx.unmarked = byMarker[hostlocal.Unmarked]
 		slices.Sort(names)
 	}
 	if tx.mode == allocating {
@@ -69,8 +69,8 @@ func (tx *Tx) wantedMarker() hostlocal.Marker {
 	case current == hostlocal.Shared && !dir.Sealed(tx.db.Mark(sealMark(tx.store.Network))):
 		return current // The store may not know all its pods.
 	}
-	// A network that no longer draws on Kubernetes leaves the shared space
-	// only when its pods have, or others would be given their addresses.
+	// A network that has stopped using Kubernetes stays in the shared space until
+	// its pods are gone. Otherwise other networks could give out their addresses.
 	for _, l := range tx.db.Leases() {
 		if l.Network == tx.store.Network && l.Space == sharedSpace && !tx.Dead(l) {
 			return hostlocal.Shared
@@ -111,11 +111,11 @@ func (tx *Tx) include(ctx context.Context, name string, wanted hostlocal.Marker)
 	return tx.reconcile(n, marker, wanted)
 }
 
-// heldNextDoor reports the addresses that host-local has given out, during
-// this boot, in networks that the plugin has never served. One of them may be
-// the pods' own network under its old name.
-func (tx *Tx) heldNextDoor(ip netip.Addr) bool {
-	return slices.ContainsFunc(tx.neighbours, func(name string) bool {
+// heldByHostLocal reports whether host-local has given out ip during this boot, in
+// a network that the plugin has never served. That may be this very network under
+// its old name.
+func (tx *Tx) heldByHostLocal(ip netip.Addr) bool {
+	return slices.ContainsFunc(tx.unmarked, func(name string) bool {
 		taken, err := tx.hasFile(name, ip)
 		// A directory that is closed to the caller is another user's network.
 		return name != tx.store.Network && (taken || err != nil && !errors.Is(err, fs.ErrPermission))

@@ -14,14 +14,14 @@ import (
 )
 
 // Probe reports what would keep every ADD from writing, and changes nothing.
-// A full disk or a busy lock is no such thing, as either may pass by itself.
-func (l Store) Probe(ctx context.Context) error {
-	for _, dir := range []string{netconf.NodeDir(l.DataDir), l.dir(l.Network).Path} {
+// It ignores a full disk and a busy lock, as either may pass by itself.
+func (s Store) Probe(ctx context.Context) error {
+	for _, dir := range []string{netconf.NodeDir(s.DataDir), s.dir(s.Network).Path} {
 		if err := checkWritable(dir); err != nil {
 			return err
 		}
 	}
-	err := l.store().View(filelock.WithoutWaiting(ctx), func(*alloc.Tx) error { return nil })
+	err := s.db().View(filelock.WithoutWaiting(ctx), func(*alloc.Tx) error { return nil })
 	if filelock.IsBusy(err) {
 		return nil
 	}

@@ -17,7 +17,8 @@ func (tx *Tx) Dead(l alloc.Lease) bool {
 }
 
 // replaced reports whether the lease's nsid has passed to a namespace that no ADD
-// saw. If that one has the address too, the lease is all that keeps it taken.
+// saw. The lease is kept if the new namespace has its address, as nothing else
+// would keep that address from being given out.
 func (tx *Tx) replaced(l alloc.Lease) bool {
 	if !tx.census.Replaced(l.Netns) {
 		return false
@@ -46,8 +47,8 @@ func (tx *Tx) MayBeAttached(l alloc.Lease) bool { return tx.Attached(l) || tx.hi
 // hidden reports whether the lease's namespace may exist, out of the caller's sight.
 func (tx *Tx) hidden(l alloc.Lease) bool { return tx.store.Host.IsOpaque(l.Netns) && !tx.Dead(l) }
 
-// inUse is stricter than Attached. While host-local served the network nobody
-// recorded which nsids were reused, and every new pod has an eth0.
+// inUse is stricter than Attached, and does not trust an interface that is found by
+// nsid. host-local records no reuse of an nsid, and any new pod has an eth0 too.
 func (tx *Tx) inUse(l alloc.Lease) bool {
 	host := tx.store.Host
 	return !tx.outlived(l) && (host.HasInterfaceAtPath(l.Netns, l.IfName) || host.HasAddress(l.Netns, l.IPs()))
@@ -62,8 +63,8 @@ func (tx *Tx) Contested(l alloc.Lease) bool {
 	})
 }
 
-// BootConfirmed reports whether the last ADD saw the boot ID that the caller
-// sees. Until then a caller in a container may have another than the plugin.
+// BootConfirmed reports whether the last ADD saw the same boot ID as the caller.
+// A caller in a container may see a different one than the plugin does.
 func (tx *Tx) BootConfirmed() bool { return tx.db.Mark(bootMark) == tx.bootHash() }
 
 const bootMark = "boot"
@@ -98,9 +99,9 @@ func (tx *Tx) superseded(l alloc.Lease) bool {
 	return latest != 0 && latest != l.Netns.Cookie
 }
 
-// endedByReboot judges a lease that has another boot ID than the caller's. That
-// alone proves nothing: a system container shows its own boot ID, and its pods
-// the kernel's.
+// endedByReboot judges a lease whose boot ID differs from the caller's. That alone
+// proves nothing, because a system container has a boot ID of its own while its
+// pods see the kernel's.
 func (tx *Tx) endedByReboot(l alloc.Lease) bool {
 	host := tx.store.Host
 	has, sure := host.LookForAddress(l.Netns, l.IPs())
@@ -117,7 +118,7 @@ func (tx *Tx) endedByReboot(l alloc.Lease) bool {
 	return !tx.hasStray(l)
 }
 
-// predatesBoot needs no boot ID, but a clock and a /dev that tell when the boot began.
+// predatesBoot goes by the wall clock, and so needs no boot ID.
 func (tx *Tx) predatesBoot(l alloc.Lease) bool {
 	began := tx.store.Host.Began()
 	return l.Bound.Boot == earlierBoot || !slices.ContainsFunc(l.Addresses, func(a alloc.Address) bool { return !a.Since.Before(began) })

@@ -12,12 +12,12 @@ import (
 // earlierBoot stands for the unknown ID of the boot that an old file is from.
 const earlierBoot = "earlier"
 
-// maxAdopted keeps a lease within a page of the store. A container's further
-// files, left by retried ADDs, count as having no known owner.
+// maxAdopted keeps a lease within a page of the store. If retried ADDs have left a
+// container with more files than this, the rest are adopted without an owner.
 const maxAdopted = 64
 
-// reconcile makes the store agree with a directory that changed behind its
-// back, then puts back the files that the directory should not lack.
+// reconcile brings the store up to date with a directory that another program
+// has changed. It then writes the files that are missing from the directory.
 func (tx *Tx) reconcile(n *network, marker, wanted hostlocal.Marker) error {
 	files, err := n.dir.Files()
 	if err != nil {
@@ -65,7 +65,7 @@ func (tx *Tx) reconcile(n *network, marker, wanted hostlocal.Marker) error {
 }
 
 // revise returns what is left of a lease given the files, or drops it.
-func (tx *Tx) revise(l alloc.Lease, found findings, filesWereThere bool) (alloc.Lease, bool) {
+func (tx *Tx) revise(l alloc.Lease, found matches, filesWereThere bool) (alloc.Lease, bool) {
 	kept, ownFiles := l, 0
 	kept.Addresses = nil
 	for _, a := range l.Addresses {
@@ -83,7 +83,7 @@ func (tx *Tx) revise(l alloc.Lease, found findings, filesWereThere bool) (alloc.
 	case ownFiles == len(l.Addresses):
 		return l, true
 	case tx.inUse(l), tx.hidden(l):
-		return l, true // No file outweighs an interface that is up, or may be.
+		return l, true // The pod may still run, whatever the files say.
 	case ownFiles > 0, wiped && !tx.Dead(l):
 		return kept, true
 	}
@@ -133,7 +133,7 @@ func (tx *Tx) warnOfClashes(files []hostlocal.File) {
 	}
 }
 
-// restoreFiles writes the marker last, as it vouches that the files were there.
+// restoreFiles writes the marker last. Once it is there, a missing file means a released lease.
 func restoreFiles(dir hostlocal.Dir, missing []hostlocal.File, marker, wanted hostlocal.Marker) error {
 	for _, f := range missing {
 		if err := dir.Write(f); err != nil {

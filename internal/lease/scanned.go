@@ -19,8 +19,8 @@ func (tx *Tx) Scanned(subnets ...netip.Prefix) bool {
 	return !slices.ContainsFunc(subnets, func(subnet netip.Prefix) bool { return !widest(subnet, marked).IsValid() })
 }
 
-// markScanned marks as much round each subnet as has none of the unrecorded
-// addresses. On most nodes that is everything.
+// markScanned marks, for each subnet, the widest prefix that contains it and none
+// of the unrecorded addresses. On most nodes that is the whole address family.
 func (tx *Tx) markScanned(subnets []netip.Prefix, unrecorded []netip.Addr) {
 	for _, subnet := range subnets {
 		clean := func(p netip.Prefix) bool {
@@ -30,11 +30,11 @@ func (tx *Tx) markScanned(subnets []netip.Prefix, unrecorded []netip.Addr) {
 	}
 }
 
-// oweScan voids the marks of the network's address space.
+// oweScan voids the marks of the network's address space, so that the next ADD scans.
 func (tx *Tx) oweScan() { tx.db.SetMark(tx.roundMark(), tx.scanRound()) }
 
-// oweScanOf cuts one block out of the marks. Each marked prefix round it is
-// halved until the block is reached, and the halves without it stay marked.
+// oweScanOf cuts one block out of the marks. Each marked prefix that contains the
+// block is halved until the block is reached, and the other halves stay marked.
 func (tx *Tx) oweScanOf(block netip.Prefix) {
 	round, covered := tx.scanRound(), false
 	for bits := range block.Bits() + 1 {

@@ -12,16 +12,16 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
-// sharedSpace is the address space of all networks that draw on Kubernetes.
-// Any other network is a space of its own, under its name.
+// sharedSpace is the address space of all networks that get their ranges from
+// Kubernetes. Any other network has a space of its own, named after it.
 const sharedSpace = ""
 
 // A Store is the record as one network sees it.
 type Store struct {
 	DataDir string
 	Network string
-	// Shared says that the network is known to draw on Kubernetes. Once one
-	// has, its transactions cover every network that does.
+	// Shared says that the network is known to get its ranges from Kubernetes. All
+	// such networks share one address space, so a transaction covers them all.
 	Shared bool
 	// Reclaim lets dead leases be taken without anyone asking for it.
 	Reclaim bool
@@ -52,36 +52,36 @@ const (
 
 // Add runs fn in a transaction that may allocate, and commits if fn succeeds.
 // fn may run again, if the store proves damaged or is deleted meanwhile.
-func (l Store) Add(ctx context.Context, fn func(*Tx) error) error {
-	return l.store().Update(ctx, l.transaction(ctx, allocating, fn))
+func (s Store) Add(ctx context.Context, fn func(*Tx) error) error {
+	return s.db().Update(ctx, s.transaction(ctx, allocating, fn))
 }
 
 // Update is like Add for transactions that only release. It creates no state
 // and works on a full disk.
-func (l Store) Update(ctx context.Context, fn func(*Tx) error) error {
-	if store := l.store(); store.Exists() {
-		return store.Update(ctx, l.transaction(ctx, releasing, fn))
+func (s Store) Update(ctx context.Context, fn func(*Tx) error) error {
+	if db := s.db(); db.Exists() {
+		return db.Update(ctx, s.transaction(ctx, releasing, fn))
 	}
-	return l.store().View(ctx, l.transaction(ctx, removingFiles, fn))
+	return s.db().View(ctx, s.transaction(ctx, removingFiles, fn))
 }
 
 // View runs fn on what the next transaction would see, and changes nothing.
-// Whatever fn releases is released for its own eyes only.
-func (l Store) View(ctx context.Context, fn func(*Tx) error) error {
-	return l.store().View(ctx, l.transaction(ctx, viewing, fn))
+// fn may release leases to see the effect, but that is never committed.
+func (s Store) View(ctx context.Context, fn func(*Tx) error) error {
+	return s.db().View(ctx, s.transaction(ctx, viewing, fn))
 }
 
-func (l Store) transaction(ctx context.Context, mode mode, fn func(*Tx) error) func(*alloc.Tx) error {
+func (s Store) transaction(ctx context.Context, mode mode, fn func(*Tx) error) func(*alloc.Tx) error {
 	return func(db *alloc.Tx) error {
-		tx := &Tx{store: l, db: db, mode: mode, census: l.Host.Census(), scan: sync.OnceValue(l.Host.Scan)}
+		tx := &Tx{store: s, db: db, mode: mode, census: s.Host.Census(), scan: sync.OnceValue(s.Host.Scan)}
 		tx.deadline, _ = ctx.Deadline()
 		defer tx.unlock()
 		if err := tx.begin(ctx); err != nil {
 			return err
 		}
 		if mode == allocating && tx.has(Adopted) {
-			// Even if fn fails for want of an address: only a lease on record
-			// can be proven dead by the next reboot.
+			// Commit now, as fn may fail on a full range. A reboot can only prove
+			// a lease dead if the store has it.
 			if err := tx.commit(); err != nil {
 				return err
 			}
@@ -96,10 +96,10 @@ func (l Store) transaction(ctx context.Context, mode mode, fn func(*Tx) error) f
 	}
 }
 
-func (l Store) store() alloc.Store {
-	return alloc.Store{Dir: netconf.NodeDir(l.DataDir), Now: l.Host.Now, Wrap: l.Wrap}
+func (s Store) db() alloc.Store {
+	return alloc.Store{Dir: netconf.NodeDir(s.DataDir), Now: s.Host.Now, Wrap: s.Wrap}
 }
 
-func (l Store) dir(network string) hostlocal.Dir {
-	return hostlocal.Dir{Path: filepath.Join(l.DataDir, network), Wrap: l.Wrap}
+func (s Store) dir(network string) hostlocal.Dir {
+	return hostlocal.Dir{Path: filepath.Join(s.DataDir, network), Wrap: s.Wrap}
 }

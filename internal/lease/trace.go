@@ -9,13 +9,13 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/config/netconf"
 )
 
-// A trace is a file, out of a wipe's reach, which says that a network was in use
-// during this boot. Without it only pods that have their address already show
-// that there was a wipe, so a failure to write it stops no call.
+// A trace is a file outside the data directory. It says that a network was in use
+// during this boot, which tells a wiped directory from a new one. A failure to write
+// it stops no call, since a scan still finds every pod that has its address already.
 type trace string
 
-func (l Store) trace(network string) trace {
-	sum := sha256.Sum256([]byte(l.dir(network).Path))
+func (s Store) trace(network string) trace {
+	sum := sha256.Sum256([]byte(s.dir(network).Path))
 	return trace(filepath.Join(netconf.RunDir, fmt.Sprintf("network-%x", sum[:8])))
 }
 

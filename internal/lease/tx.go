@@ -21,8 +21,8 @@ type Tx struct {
 	mode     mode
 	space    string
 	networks []*network
-	// neighbours are the networks beside a shared one that have no marker.
-	neighbours []string
+	// unmarked are the networks that the plugin has never served. Only a shared network looks for them.
+	unmarked []string
 
 	removed []alloc.Lease // leases whose files must go
 	added   []alloc.Lease // leases whose files must come
@@ -81,7 +81,7 @@ func (tx *Tx) Allocate(lease alloc.Lease, wants []alloc.Want, policy alloc.Polic
 		return alloc.Lease{}, err
 	}
 	lease.Space, policy.Dead = tx.space, tx.Reclaimable
-	policy.Avoid = tx.heldNextDoor
+	policy.Avoid = tx.heldByHostLocal
 	wants = slices.Clone(wants)
 	for i := range wants {
 		// If host-local was here first, go on where it stopped.
@@ -103,7 +103,7 @@ func (tx *Tx) Allocate(lease alloc.Lease, wants []alloc.Want, policy alloc.Polic
 // Rebind stores an existing lease, with the same addresses, as of now.
 func (tx *Tx) Rebind(lease alloc.Lease) {
 	if tx.store.Host.Rebooted(lease.Bound) {
-		// To a rebuilt store, its old files would prove the lease dead.
+		// Write its files anew. If the store were rebuilt, files from an earlier boot would count as dead.
 		lease.Addresses = slices.Clone(lease.Addresses)
 		for i := range lease.Addresses {
 			lease.Addresses[i].Since = time.Now().UTC()

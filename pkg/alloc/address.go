@@ -68,8 +68,8 @@ func (tx *Tx) freedWithin(record []byte, cooldown time.Duration) (time.Duration,
 	return age, binary.LittleEndian.Uint64(record[1:]) == bootHash(tx.now.Boot) && age < cooldown
 }
 
-// cooledOff reports whether a record says only that an address has been free
-// for longer than cooldown, and so says nothing.
+// cooledOff reports whether a record is of an address that has been free for
+// longer than cooldown. Such a record can be dropped.
 func (tx *Tx) cooledOff(record []byte, cooldown time.Duration) bool {
 	if !isFreed(record) {
 		return false

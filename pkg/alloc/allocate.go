@@ -86,7 +86,7 @@ func (tx *Tx) Allocate(lease Lease, wants []Want, policy Policy) (Grant, error) 
 		lease.Addresses = append(lease.Addresses, Address{IP: pick.ip, Subnet: r.Subnet, Gateway: r.Gateway, Pool: r.Pool, Since: since})
 	}
 	tx.Put(lease)
-	// Only in this space: another's cooldown may be longer.
+	// Records expire only in this space, since another may have a longer cooldown.
 	addresses := addressKey(lease.Space, netip.Addr{})
 	tx.expired = func(key string, record []byte) bool {
 		return strings.HasPrefix(key, addresses) && tx.cooledOff(record, policy.Cooldown)

@@ -6,9 +6,10 @@ import (
 )
 
 // Two records that cannot share a page make the store grow until they are in
-// different buckets, so that its size would go with the square of their number.
-// A large lease is therefore stored twice: as a lease with only what keeps its
-// addresses safe, which every release can read, and whole, in small pieces.
+// different buckets. Its size would grow with the square of the number of such
+// records, so a large lease is stored in two forms. The short form has only what
+// keeps its addresses safe, and every release can read it. The whole lease is
+// stored beside it, in small pieces.
 const (
 	largeLease = 2000
 	pieceSize  = 512
@@ -22,7 +23,7 @@ func essentials(l Lease) Lease {
 	return l
 }
 
-// mayHaveDetails spares an ordinary lease the look for them.
+// mayHaveDetails reports whether l looks like a short form. No other lease has pieces to look for.
 func mayHaveDetails(l Lease) bool {
 	return l.Pod == Pod{} && !slices.ContainsFunc(l.Addresses, func(a Address) bool { return a.Subnet.IsValid() })
 }

@@ -21,7 +21,7 @@ type Usage struct {
 // Total is the number of addresses counted.
 func (u Usage) Total() uint64 { return u.Used + u.Dead + u.Cooling + u.Free }
 
-// A State is what Allocate makes of an address.
+// A State says whether Allocate may hand out an address.
 type State int
 
 // The states of an address, as in [Usage].

@@ -11,8 +11,8 @@ import (
 
 // A Want asks for one address.
 type Want struct {
-	// Ranges are taken in turn, round-robin. Where they overlap, the first has
-	// the address.
+	// Ranges are taken in turn, round-robin. An address that is in several belongs
+	// to the first.
 	Ranges []Range
 	// IP, if valid, is the only address that will do. It may be cooling.
 	IP netip.Addr

@@ -16,8 +16,8 @@ func (m *Map) Commit(expired func(key string, value []byte) bool) error {
 }
 
 // CommitProvisionally is like Commit, but may leave the sync to the next commit.
-// Others see the changes at once. Until that sync a power cut can undo them, and
-// so can a writer that is killed while it writes the journal: all of them or none.
+// Other processes see the changes at once. Until that sync, a power cut or a writer
+// that is killed in the middle of the journal can undo them, but only as a whole.
 func (m *Map) CommitProvisionally() error { return m.commit(nil, true) }
 
 func (m *Map) commit(expired func(string, []byte) bool, provisional bool) error {

@@ -11,10 +11,10 @@ import (
 // syncing. The next commit uses the other slot, and its sync makes those
 // copies durable before a third overwrites the first slot.
 //
-// A provisional commit stops after the first step, and so lives in its slot
-// alone. The next commit includes its pages and takes over that slot, which
-// leaves the other as a power cut needs it. To a release that does not know this,
-// it is the commit of a writer that was killed before its sync.
+// A provisional commit stops after the first step, so its pages are only in its
+// slot. The next commit includes those pages and reuses that slot. The other slot
+// stays as it is, since recovery from a power cut needs it. An earlier release
+// takes a provisional commit for that of a writer who was killed before its sync.
 type journal struct {
 	seq      uint64 // of the newest complete commit
 	nextSlot int
@@ -140,8 +140,8 @@ func (m *Map) withUnplaced(pages map[uint32]*page) map[uint32]*page {
 }
 
 // catchUp finishes earlier commits, so that the older slot can be overwritten.
-// Its pages are placed before the sync, which they need. The newest commit's are
-// placed after it, as its writer may not have synced.
+// That slot's pages are placed first, so that the sync makes them durable. The newest
+// commit's pages are placed after the sync, as its writer may not have synced its slot.
 func (m *Map) catchUp() error {
 	if len(m.journal.unplaced) == 0 {
 		return nil

@@ -68,9 +68,9 @@ func spread(entries map[string][]byte, buckets uint32) (map[uint32]*page, error)
 	return pages, nil
 }
 
-// enoughBuckets doubles their number until all entries fit. In a file that is
-// mostly empty it is a few large entries that have met, so there it takes small
-// steps, each of which deals the entries anew.
+// enoughBuckets doubles the number of buckets until all entries fit. If the file is
+// mostly empty, the overflow comes from a few large entries in one bucket. It then
+// adds one bucket at a time, since any other number deals the entries differently.
 func enoughBuckets(entries []footprint, buckets uint32) (uint32, bool) {
 	const sparse, deals = 4, 256
 	total := 0

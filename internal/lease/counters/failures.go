@@ -26,7 +26,7 @@ type Failure struct {
 	Message string `json:"message"`
 }
 
-// A Caller is whom a call was for.
+// A Caller is the pod or container that a call was made for.
 type Caller struct {
 	Network     string `json:"network"`
 	ContainerID string `json:"containerID,omitempty"`
@@ -80,8 +80,8 @@ func (f Files) RecentFailures() []Failure {
 	return slices.DeleteFunc(all, Failure.isOld)
 }
 
-// ForgetFailure drops the failure of a caller whose lease is being released,
-// since the lease store can then no longer show that it had its address.
+// ForgetFailure drops the failure of a caller whose lease is being released. The
+// lease was the only sign that the caller got an address after all.
 func (f Files) ForgetFailure(c Caller) {
 	if slices.ContainsFunc(f.RecentFailures(), func(failure Failure) bool { return failure.Is(c) }) {
 		update(f.failures, func(all *[]Failure) { *all = without(*all, c) })

@@ -12,8 +12,8 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
-// A Census answers for many namespaces at about one moment, with one request
-// for all those that exist.
+// A Census tells which of many namespaces are gone. It lists the existing ones
+// once, so that it need not ask the kernel about each.
 type Census struct {
 	host   *Host
 	listed func() map[int32]bool
@@ -31,8 +31,8 @@ func (h *Host) Census() Census {
 }
 
 // Gone reports whether a namespace recorded during this boot provably no
-// longer exists. A namespace keeps its nsid for as long as anything at all
-// holds it, which is more than can be said for its path.
+// longer exists. It goes by the nsid, which lasts as long as the namespace does.
+// A path can be removed while the pod still runs.
 func (c Census) Gone(netns alloc.Netns) bool {
 	switch {
 	case !c.host.KnowsByID(netns):
@@ -45,7 +45,8 @@ func (c Census) Gone(netns alloc.Netns) bool {
 }
 
 // Replaced reports whether the nsid of a namespace recorded during this boot
-// provably belongs to another one now. That one may be no pod's, and never end.
+// provably belongs to another one now. [Census.Gone] would wait for that one to
+// end, which may be never.
 func (c Census) Replaced(netns alloc.Netns) bool {
 	// The search is only worth making for a namespace that has left its path.
 	if !c.host.KnowsByID(netns) || netns.Inode == 0 || netns.Cookie == 0 || inodeAt(netns.Path) == netns.Inode {

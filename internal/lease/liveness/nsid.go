@@ -63,8 +63,8 @@ func listIDs() ([]int32, error) {
 	return ids, nil
 }
 
-// lowestIDs returns, in order, a dump that skipped none. That is so if the next
-// one still has all that it listed.
+// lowestIDs returns a sorted dump that skipped no nsid. A dump skips only while
+// nsids are being removed, so it is whole if the next one still has all of it.
 func lowestIDs() ([]int32, error) {
 	ids, err := dumpIDs()
 	for range dumpTries {

@@ -29,9 +29,9 @@ type Scan struct {
 	Err error
 }
 
-// Scan looks into every other namespace that has an nsid, which those at the end
-// of a veth and those that the plugin has served do, or is mounted and has a link
-// on one of the host's, as with macvlan.
+// Scan looks into every namespace that has an nsid here. That covers those at the
+// end of a veth, and those that the plugin has served. It also looks into mounted
+// namespaces whose link sits on one of the host's, as with macvlan.
 func (h *Host) Scan() Scan {
 	mounted, mountErr := h.pinMounted()
 	defer func() {
@@ -57,7 +57,7 @@ func (h *Host) Scan() Scan {
 			scan.Starting = true
 		case err == nil, errors.Is(lookUpID(id), unix.ENOENT):
 		case errors.Is(err, fs.ErrPermission) && isNetAdmin():
-			// It is an outer machine's, as a system container sees. No plugin here can have wired it.
+			// A system container also sees namespaces of its host. None of those is a pod of this node.
 		case errors.Is(err, fs.ErrPermission):
 			scan.Err = fmt.Errorf("looking into pods' network namespaces takes CAP_NET_ADMIN: %w", err)
 			return scan
