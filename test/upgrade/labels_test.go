@@ -3,39 +3,30 @@
 package upgrade_test
 
 import (
-	"fmt"
 	"net/http"
 	"testing"
 
 	"github.com/containernetworking/cni/pkg/types"
 
-	"github.com/ippool-ipam/ippool-ipam/test/internal/await"
-	"github.com/ippool-ipam/ippool-ipam/test/internal/binaries"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/cnitest"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/controlplane"
 )
 
-// The first release drops a pool's selectors, from a snapshot that it reads and from one that it writes.
-func TestNoSnapshotOpensASelectorPoolToEveryPod(t *testing.T) {
-	first, _ := builds(t)
-	cp := controlplane.Start(t)
-	cp.Kubectl.ApplySource(t, "conf/crds")
-	cp.Kubectl.Apply(t, `---
+// The first release ignores a pool's selectors. It must not serve from today's
+// snapshot, and today's build must not trust a snapshot that it wrote.
+func selectorPoolStaysClosed(t *testing.T, cp *controlplane.ControlPlane) {
+	apply(t, cp, `---
 {apiVersion: v1, kind: Node, metadata: {name: a}, spec: {podCIDRs: [10.244.1.0/24]}}
 ---
 {apiVersion: ippool-ipam.io/v1alpha1, kind: IPPool, metadata: {name: db}, spec: {podSelector: app=db, priority: 1, subnets: [{cidr: 10.244.1.128/25}]}}`)
 	proxy := cp.StartProxy(t)
-	today := cnitest.NewPlugin(t, binaries.Plugin, fmt.Sprintf(`{"cniVersion": "1.1.0", "name": "pods",
-		"ipam": {"type": "ippool-ipam", "kubeconfig": %q, "nodeName": "a", "dataDir": %q, "resyncPeriod": "1h"}}`, proxy.AdminKubeconfig(t), t.TempDir()))
-	old := today
-	old.Path = first.plugin
+	old, today := pluginsOfNodeA(t, proxy.Endpoint, `"resyncPeriod": "1h"`)
 	wantOrdinary := func(id, want string) {
 		t.Helper()
 		if result, err := today.Add(cnitest.Pod{ID: id}); err != nil || result.String() != want {
 			t.Fatalf("got %v, %v; want %s", result, err, want)
 		}
 	}
-	await.Until(t, "a snapshot", today.Status)
 	wantOrdinary("a", "10.244.1.17/24")
 
 	proxy.InjectAll(controlplane.Refuse(http.StatusServiceUnavailable))

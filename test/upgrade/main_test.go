@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/ippool-ipam/ippool-ipam/test/internal/binaries"
+	"github.com/ippool-ipam/ippool-ipam/test/internal/cnitest"
 	"github.com/ippool-ipam/ippool-ipam/test/nstest"
 )
 
@@ -46,6 +47,12 @@ func builds(t *testing.T) (first, today build) {
 	return first, today
 }
 
+// on returns the build's plugin on a network, with ipam keys as in `"cooldown": "0s"`.
+func (b build) on(network, dataDir, keys string) cnitest.Plugin {
+	return cnitest.Plugin{Path: b.plugin, Config: fmt.Sprintf(
+		`{"cniVersion": "1.1.0", "name": %q, "ipam": {"type": "ippool-ipam", "dataDir": %q, %s}}`, network, dataDir, keys)}
+}
+
 // run runs ippoolctl with none of this machine's configuration, and returns
 // its standard output. The command must exit with the given status.
 func (b build) run(t *testing.T, status int, args ...string) []byte {
@@ -62,7 +69,7 @@ func (b build) run(t *testing.T, status int, args ...string) []byte {
 }
 
 // A surface is what users can rely on, as statements such as "explain --filename
-// has the shorthand -f". A later build may add statements, and may drop none.
+// has the shorthand -f". A later build may add statements, but must not drop any.
 type surface map[string]bool
 
 func (s surface) add(format string, args ...any) { s[fmt.Sprintf(format, args...)] = true }

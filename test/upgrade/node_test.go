@@ -102,7 +102,7 @@ spec: {nodeName: %[1]s, serviceAccountName: ippool-ipam-agent, containers: [{nam
 
 func (n *node) conflist() string { return filepath.Join(n.confDir, "10-pods.conflist") }
 
-// install has every ADD ask the API server, so that no test waits for a snapshot to age.
+// install sets resyncPeriod to 0s, so that no test has to wait for a snapshot to age.
 func (n *node) install(t *testing.T, b build, flags ...string) []byte {
 	t.Helper()
 	return b.run(t, 0, slices.Concat([]string{
@@ -200,7 +200,7 @@ func (n *node) loseAPod(t *testing.T, b build) {
 	n.pods = n.pods[:last]
 }
 
-// blocks lists the node's IPBlocks with their UIDs, so that one claimed anew shows.
+// blocks lists the node's IPBlocks with their UIDs, which change if a block is claimed again.
 func (n *node) blocks(t *testing.T) []string {
 	t.Helper()
 	return strings.Fields(n.kubectl.Run(t, "get", "ipblocks", "--field-selector=spec.node="+n.name,

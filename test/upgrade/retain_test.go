@@ -4,39 +4,30 @@ package upgrade_test
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
 	"testing"
 
 	"github.com/ippool-ipam/ippool-ipam/test/internal/await"
-	"github.com/ippool-ipam/ippool-ipam/test/internal/binaries"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/cnitest"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/controlplane"
 )
 
-func TestFirstReleaseKeepsOffARetainedAddress(t *testing.T) {
-	first, _ := builds(t)
-	cp := controlplane.Start(t)
-	cp.Kubectl.ApplySource(t, "conf/crds")
-	cp.Kubectl.Apply(t, `---
+func retainedAddressIsLeftAlone(t *testing.T, cp *controlplane.ControlPlane) {
+	apply(t, cp, `---
 {apiVersion: v1, kind: Node, metadata: {name: a}}
 ---
 {apiVersion: ippool-ipam.io/v1alpha1, kind: IPPool, metadata: {name: blocks}, spec: {subnets: [{cidr: 10.60.0.0/27, nodeMaskSize: 28}]}}
 ---
 {apiVersion: ippool-ipam.io/v1alpha1, kind: IPPool, metadata: {name: db}, spec: {retain: 1h, priority: 1, whenFull: NextPriority, subnets: [{cidr: 10.60.0.0/29}]}}`)
-	today := cnitest.NewPlugin(t, binaries.Plugin, fmt.Sprintf(`{"cniVersion": "1.1.0", "name": "pods", "ipam": {"type": "ippool-ipam",
-		"kubeconfig": %q, "nodeName": "a", "dataDir": %q, "podSubnet": "none", "resyncPeriod": "0s", "timeout": "1m"}}`, cp.AdminKubeconfig(t), t.TempDir()))
-	old, db := today, cnitest.Pod{ID: "db"}
-	old.Path = first.plugin
+	old, today := pluginsOfNodeA(t, cp.Endpoint, `"podSubnet": "none", "resyncPeriod": "0s"`)
+	db := cnitest.Pod{ID: "db"}
 	attachedTo := func() string {
 		return cp.Kubectl.Run(t, "get", "ipblocks", "--field-selector=spec.pool=db", "-o", "jsonpath={.items[0].status.attachment.node}")
 	}
-	await.Until(t, "a retained address", func() error {
-		_, err := today.With("runtimeConfig", map[string][]string{"ips": {"10.60.0.2"}}).Add(db)
-		return err
-	})
+	_, err := today.With("runtimeConfig", map[string][]string{"ips": {"10.60.0.2"}}).Add(db)
+	must(t, err)
 
-	// To the first release the pool has nothing to give, and the address is some node's block.
+	// The first release sees a pool with nothing to give, and takes the address for another node's block.
 	result, err := old.Add(cnitest.Pod{ID: "web"})
 	must(t, err)
 	if !netip.MustParsePrefix("10.60.0.16/28").Contains(result.Addrs()[0]) {

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/ippool-ipam/ippool-ipam/test/internal/await"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/binaries"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/controlplane"
 )
@@ -31,27 +30,18 @@ func TestNodeOfTheFirstRelease(t *testing.T) {
 	first, _ := builds(t)
 	cp := controlplane.Start(t)
 	cp.Kubectl.Run(t, "apply", "-k", filepath.Join(first.source, "conf/deploy"))
-	await.Until(t, "the CRDs", func() error {
-		_, err := cp.Kubectl.Try("get", "ippools.ippool-ipam.io,ipblocks.ippool-ipam.io")
-		return err
-	})
-	cp.Kubectl.Apply(t, videoPool)
+	awaitCache(t, cp)
+	apply(t, cp, videoPool)
 	var nodes []*node
 	for i := range scenarios {
 		nodes = append(nodes, newNode(t, cp, i+1))
 	}
 	cp.Kubectl.ApplySource(t, "conf/deploy")
-	// The API server answers 429 while it rebuilds the cache of a CRD that has changed.
-	for _, resource := range []string{"ippools", "ipblocks"} {
-		await.Until(t, "the cached list of "+resource, func() error {
-			_, err := cp.Kubectl.Try("get", "--raw=/apis/ippool-ipam.io/v1alpha1/"+resource+"?resourceVersion=0")
-			return err
-		})
-	}
+	awaitCache(t, cp)
 	for i, scenario := range scenarios {
 		t.Run(scenario.name, func(t *testing.T) { scenario.run(t, nodes[i]) })
 	}
-	t.Run("claims of both releases meet", func(t *testing.T) { claimsOfBothReleasesMeet(t, cp) })
+	t.Run("claims of both releases race", func(t *testing.T) { claimsOfBothReleasesRace(t, cp) })
 }
 
 func leasesStayWhole(t *testing.T, n *node) {
