@@ -18,7 +18,7 @@ func TestStoryWithoutNamespaces(t *testing.T) {
 	if err := tell(&out, n, direct{node: n, plugin: binaries.Path(t, binaries.Plugin)}); err != nil {
 		t.Fatalf("%v, after:\n%s", err, &out)
 	}
-	if text := out.String(); !strings.Contains(text, "encoder has 10.244.1.128/24") || strings.Contains(text, "ping") {
+	if text := out.String(); !strings.Contains(text, "encoder has 10.244.1.128/24") || strings.Contains(text, "can ping") {
 		t.Errorf("got a story that lacks the pool's address or claims a ping:\n%s", text)
 	}
 }

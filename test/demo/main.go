@@ -1,12 +1,11 @@
 // Demo shows the plugin at work without a cluster, and leaves nothing behind.
-// It fails if any step turns out other than it says.
+// It checks the result of every step.
 package main
 
 import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/ippool-ipam/ippool-ipam/test/internal/binaries"
 	"github.com/ippool-ipam/ippool-ipam/test/nstest"
@@ -19,7 +18,7 @@ func main() {
 	}
 }
 
-// run takes the reason, if any, why the process is not in namespaces of its own.
+// run falls back to calling the plugin directly if noSandbox is not nil.
 func run(noSandbox error) error {
 	dir, err := os.MkdirTemp("", "ippool-ipam-demo")
 	if err != nil {
@@ -27,7 +26,7 @@ func run(noSandbox error) error {
 	}
 	defer os.RemoveAll(dir)
 
-	fmt.Println("Building the programs; the first time takes a few minutes.")
+	fmt.Println("Building the programs. The first time, this takes a few minutes.")
 	plugin, err := binaries.Build(binaries.Plugin)
 	if err != nil {
 		return err
@@ -36,21 +35,13 @@ func run(noSandbox error) error {
 
 	n := node{dir: dir}
 	if noSandbox != nil {
-		fmt.Printf("Namespaces are not to be had here (%v),\nso the plugin is called directly: the addresses are real, but no interface gets them.\n", noSandbox)
+		fmt.Printf("This machine does not let the demo create namespaces (%v).\nIt will call the plugin directly, so pods get addresses but no interfaces.\n", noSandbox)
 		return tell(os.Stdout, n, direct{node: n, plugin: plugin})
 	}
 	rt, err := newCNITool(n)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("Running cnitool and bridge in throwaway namespaces%s.\n", userNamespaceNote())
+	fmt.Println("Running cnitool and the bridge plugin in throwaway namespaces.")
 	return tell(os.Stdout, n, rt)
-}
-
-func userNamespaceNote() string {
-	// A user namespace made for one user maps a single ID.
-	if ids, _ := os.ReadFile("/proc/self/uid_map"); strings.HasSuffix(string(ids), " 1\n") {
-		return ", inside a user namespace"
-	}
-	return ""
 }

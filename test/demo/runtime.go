@@ -30,9 +30,9 @@ func (p pod) cniArgs() string {
 
 // A runtime plays containerd's part.
 type runtime interface {
-	// commandLine is how a person would make the call.
+	// commandLine returns the call as a person would type it.
 	commandLine(verb string, p pod) string
-	// call makes it, and returns the CNI result.
+	// call makes the call, and returns the CNI result.
 	call(verb string, p pod) ([]byte, error)
 	// ping reports false if pods have no interfaces.
 	ping(p pod, dst netip.Addr) (bool, error)
@@ -70,7 +70,7 @@ func (c cniTool) call(verb string, p pod) ([]byte, error) {
 	cmd.Env = []string{"NETCONFPATH=" + c.dir, "CNI_PATH=" + filepath.Dir(c.path), p.cniArgs()}
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
-	// cnitool follows its complaint with its usage.
+	// cnitool prints its usage after the error.
 	if complaint, _, _ := strings.Cut(stderr.String(), "\n"); err != nil && complaint != "" {
 		return nil, errors.New(strings.TrimPrefix(complaint, `Error: plugin type="bridge" failed (add): `))
 	}

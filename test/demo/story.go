@@ -11,34 +11,41 @@ import (
 func tell(out io.Writer, n node, rt runtime) error {
 	s := &story{out: out, node: n, runtime: rt}
 	web, encoder := pod{name: "web"}, pod{name: "encoder"}
-	db, rival := pod{name: "db", wants: "10.244.1.200"}, pod{name: "rival", wants: "10.244.1.200"}
+	db, cache := pod{name: "db", wants: "10.244.1.200"}, pod{name: "cache", wants: "10.244.1.200"}
 
-	s.heading("A node and a pool", "Here they are in a file. In a cluster they come from the API server.")
+	s.heading("A node and a pool",
+		"The demo keeps them in a file. In a cluster, they come from the API server.",
+		"The pool offers the top half of the podCIDR to nodes labelled app=video.")
 	s.label("")
 	s.sideBySide(fmt.Sprintf(nodeManifest, ""), poolManifest)
 
-	s.heading("A pod gets an address", "The pool does not match the node, so the podCIDR serves. Its lowest 16",
-		"addresses are kept for pods that ask for one.")
+	s.heading("A pod gets an address",
+		"The node has no such label, so the address comes from the whole podCIDR.",
+		"Addresses up to .16 are kept for pods that ask for a particular one.")
 	s.add(web, "10.244.1.17/24")
 
-	s.heading("A label makes the pool win", "The node is now labelled app=video, and priority 10 beats the podCIDR's 0.")
+	s.heading("A label makes the pool win",
+		"Now the node is labelled app=video. The pool's priority is 10 and the",
+		"podCIDR's is 0, so new pods get their addresses from the pool.")
 	s.label("app: video")
 	s.add(encoder, "10.244.1.128/24")
 
-	s.heading("A pod asks for an address", "The first to ask gets it. The second is told who has it.")
+	s.heading("Two pods ask for the same address", "The first gets it. The second is refused, and told who has it.")
 	s.add(db, "10.244.1.200/24")
-	s.refuse(rival, "default/db")
+	s.refuse(cache, "default/db")
 	s.showHeld(3)
 
-	s.heading("Deleting a pod releases its address", "Now the second can have it.")
+	s.heading("Deleting a pod releases its address", "Once db is deleted, cache can have 10.244.1.200.")
 	s.del(db)
-	s.add(rival, "10.244.1.200/24")
-	for _, p := range []pod{web, encoder, rival} {
+	s.add(cache, "10.244.1.200/24")
+
+	s.heading("No address is left behind", "The other three pods are deleted too.")
+	for _, p := range []pod{web, encoder, cache} {
 		s.del(p)
 	}
 	s.showHeld(0)
 
-	s.say("\nThat is all, and nothing is left running. For a real node, see docs/install.md.")
+	s.say("\nNothing is left running. To install on a cluster, see docs/install.md.")
 	return s.err
 }
 
@@ -107,11 +114,11 @@ func (s *story) add(p pod, want string) {
 		return
 	}
 	ip := result.IPs[0]
-	outcome := fmt.Sprintf("%s has %s, gateway %s", p.name, ip.Address, ip.Gateway)
+	outcome := fmt.Sprintf("%s has %s", p.name, ip.Address)
 	pinged, err := s.runtime.ping(p, ip.Gateway)
 	s.fail(err)
 	if pinged {
-		outcome += ", which answers its ping"
+		outcome += fmt.Sprintf(", and can ping its gateway %s", ip.Gateway)
 	}
 	s.say("     %s", outcome)
 }
@@ -123,7 +130,7 @@ func (s *story) refuse(p pod, holder string) {
 		return
 	}
 	s.say("     %s", strings.Join(wrap("refused: "+refusal.Error(), 72), "\n     "))
-	// As a runtime does, remove what the main plugin had made by then.
+	// A runtime follows a failed ADD with a DEL, which removes the interface.
 	_, err := s.runtime.call("del", p)
 	s.fail(err)
 }
