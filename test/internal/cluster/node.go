@@ -83,14 +83,6 @@ func (n *Node) ImportImage(t testing.TB, archive string) {
 	n.Run(t, "ctr", "--namespace=k8s.io", "images", "import", archive)
 }
 
-// RestartContainerd kills containerd and starts it again. Pods keep running.
-func (n *Node) RestartContainerd(t testing.TB) {
-	t.Helper()
-	n.Containerd.Kill(t)
-	n.Containerd.Start(t)
-	n.awaitContainerd(t)
-}
-
 func (n *Node) awaitContainerd(t testing.TB) {
 	t.Helper()
 	n.Containerd.Await(t, func() error {
