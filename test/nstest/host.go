@@ -17,8 +17,8 @@ type Host struct {
 	NetNS *NetNS
 	// BootID, if set, replaces the kernel's, to play a host that has rebooted.
 	BootID string
-	// BootedAt, if set, is the kernel's uptime at which the host's starts from
-	// zero, to the second. Only the processes that it starts see this.
+	// BootedAt, if set, is taken off the uptime that the host's processes see,
+	// in whole seconds.
 	BootedAt time.Duration
 	// NoCapabilities starts processes as the agent's pod does: as root, with none.
 	NoCapabilities bool

@@ -60,7 +60,7 @@ func (b IPTables) Run(t testing.TB, ns *NetNS, family netip.Addr, args string) s
 	return string(out)
 }
 
-// program is not looked for in PATH, which for an ordinary user lacks its directory.
+// program does not search PATH, because an ordinary user's lacks /usr/sbin.
 func (b IPTables) program(t testing.TB) string {
 	t.Helper()
 	path := "/usr/sbin/xtables-" + string(b) + "-multi"

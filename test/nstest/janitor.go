@@ -25,12 +25,12 @@ func RemoveAtExit(t testing.TB, dir string) {
 	}
 }
 
-// startJanitor starts a process that cleans up when sweep is called or this
+// startJanitor starts a process that cleans up when cleanUp is called or this
 // process dies. It has its own session so that Ctrl-C spares it.
-func startJanitor(scratch string) (sweep func(), err error) {
+func startJanitor(scratch string) (cleanUp func(), err error) {
 	cmd := reexec(roleJanitor, scratch)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	lifeline, err := cmd.StdinPipe()
+	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func startJanitor(scratch string) (sweep func(), err error) {
 		return nil, err
 	}
 	return func() {
-		lifeline.Close()
+		stdin.Close()
 		_ = cmd.Wait() // It prints its own complaints.
 	}, nil
 }
@@ -55,7 +55,7 @@ func runJanitor(scratch string) {
 	removePatiently(scratch)
 }
 
-// removePatiently outwaits processes that are still dying in dir.
+// removePatiently retries, because processes that use dir may still be exiting.
 func removePatiently(dir string) {
 	if err := retry(10*time.Second, func() error { return os.RemoveAll(dir) }); err != nil {
 		fmt.Fprintln(os.Stderr, "nstest:", err)

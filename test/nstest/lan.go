@@ -153,8 +153,8 @@ func addAddr(link netlink.Link, addr netip.Prefix) error {
 	return netlink.AddrAdd(link, &netlink.Addr{IPNet: netipx.PrefixIPNet(addr), Flags: unix.IFA_F_NODAD})
 }
 
-// TrustNeighbours keeps an interface from checking a MAC address that has
-// answered, for longer than any test lasts.
+// TrustNeighbours makes an interface keep the MAC addresses that it has learnt
+// for longer than any test lasts, without checking them again.
 func (ns *NetNS) TrustNeighbours(t testing.TB, ifName string) {
 	t.Helper()
 	for _, family := range []string{"ipv4", "ipv6"} {

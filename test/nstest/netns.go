@@ -7,10 +7,11 @@ import (
 	"path/filepath"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/ippool-ipam/ippool-ipam/test/internal/await"
 )
 
 const netnsDir = "/run/netns"
@@ -85,7 +86,7 @@ func (ns *NetNS) Destroy() error {
 	if err := ns.Unmount(); err != nil {
 		return err
 	}
-	return retry(10*time.Second, func() error {
+	return retry(await.Timeout, func() error {
 		_, err := netlink.LinkByName(name)
 		if _, gone := errors.AsType[netlink.LinkNotFoundError](err); gone {
 			return nil

@@ -33,8 +33,8 @@ const (
 // errOutside is why this process is not in a sandbox, or nil if it is.
 var errOutside = errors.New("TestMain does not call nstest.Main")
 
-// /proc/self shows the main thread's namespaces, and a parent-death signal
-// fires when the forking thread ends, so no other goroutine may borrow it.
+// No other goroutine may run on the main thread. /proc/self shows that thread's
+// namespaces, and the sandbox is killed when the thread that started it ends.
 func init() { runtime.LockOSThread() }
 
 // Main runs the tests in a sandbox, or as they are where none can be made.
@@ -61,6 +61,22 @@ func Unavailable(t testing.TB, why error) {
 	t.Skip(why)
 }
 
+// Lasting returns a test whose clean-up never runs, for set-up that later tests
+// share. What it makes goes with the sandbox.
+func Lasting(t testing.TB) testing.TB { return lasting{t} }
+
+type lasting struct{ testing.TB }
+
+func (lasting) Cleanup(func()) {}
+
+func (l lasting) TempDir() string {
+	dir, err := os.MkdirTemp("", "shared")
+	if err != nil {
+		l.Fatal(err)
+	}
+	return dir
+}
+
 // Enter runs the program again, as root in new network, mount and PID
 // namespaces with a private /run, /var/lib/cni and TMPDIR. It returns nil in
 // that second run, while the first waits and exits with the same status.
@@ -76,7 +92,7 @@ func Enter() error {
 		os.Exit(0)
 	case role == roleInit:
 		report := os.NewFile(3, "report")
-		if err := furnish(); err != nil {
+		if err := setUpSandbox(); err != nil {
 			fmt.Fprint(report, err)
 			os.Exit(1)
 		}
@@ -102,11 +118,11 @@ func runSandboxed() (status int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	sweep, err := startJanitor(scratch)
+	cleanUp, err := startJanitor(scratch)
 	if err != nil {
 		return 0, errors.Join(err, os.Remove(scratch))
 	}
-	defer sweep()
+	defer cleanUp()
 
 	report, reportEnd, err := os.Pipe()
 	if err != nil {

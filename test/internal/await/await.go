@@ -1,4 +1,4 @@
-// Package await waits for things that come true in their own time.
+// Package await polls until a condition holds.
 package await
 
 import (
@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Timeout is generous, for busy machines: only a failing test waits it out.
+// Timeout is generous, for busy machines: only a failing test waits that long.
 const Timeout = 2 * time.Minute
 
 // Until polls check until it returns nil, and fails the test with its last
@@ -16,7 +16,7 @@ func Until(t testing.TB, what string, check func() error) {
 	Within(t, Timeout, what, check)
 }
 
-// Within is [Until] for when the time limit is what the test is about.
+// Within is [Until] with another time limit.
 func Within(t testing.TB, limit time.Duration, what string, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(limit)

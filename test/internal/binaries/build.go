@@ -87,8 +87,8 @@ func lazily(pkg string) func() (string, error) {
 	return sync.OnceValues(func() (string, error) { return build(pkg) })
 }
 
-// build links into a directory that outlives the process, since go build leaves
-// an up-to-date output alone. It returns a copy, which no other run can replace.
+// build keeps the program under .cache, so that go build need not link it again
+// next time. It returns a copy, which another test process cannot replace.
 func build(pkg string) (string, error) {
 	root, rootErr := moduleRoot()
 	dir, dirErr := processDir()

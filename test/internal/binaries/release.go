@@ -13,8 +13,8 @@ import (
 
 const firstReleaseCommit = "48442707f9cbdf7e34a942203e48af50754becb3"
 
-// BuildFirstRelease is [FirstRelease] for a TestMain, which can call it while
-// it still has a network to download modules from.
+// BuildFirstRelease is [FirstRelease] for a TestMain. Call it before nstest.Main,
+// because the sandbox has no network to download modules from.
 var BuildFirstRelease = sync.OnceValues(func() (string, error) { return buildRelease(firstReleaseCommit) })
 
 // FirstRelease returns a copy of the first release's source, with its programs

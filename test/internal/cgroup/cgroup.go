@@ -47,9 +47,9 @@ func Hierarchies() ([]Hierarchy, error) {
 // A Group is a directory in each hierarchy.
 type Group []string
 
-// Create makes a group below the caller's own, so that the caller's limits
-// hold for it. Under v2 a group with processes cannot pass controllers on, so
-// there it is made below the root. What was made is returned even with an error.
+// Create makes a group below the caller's own, so that the caller's limits apply to
+// it. Under v2 it goes below the root, because a group with processes cannot delegate
+// controllers. After an error, it returns the directories that it has made so far.
 func Create(name string) (Group, error) {
 	hierarchies, err := Hierarchies()
 	if err != nil {
@@ -88,8 +88,8 @@ func (g Group) Add(pid int) error {
 }
 
 // Delegate lets the group's children use its controllers, and returns the
-// group in which its processes belong from now on. Under v2 that is a new
-// child, to which the one process so far, pid, is moved.
+// group for its processes. Under v2 that is a new child, and Delegate moves
+// pid there. It must be the group's only process.
 func (g Group) Delegate(pid int) (Group, error) {
 	if !Unified() {
 		return g, nil
@@ -138,7 +138,7 @@ func (h Hierarchy) ownDir() (string, error) {
 	return "", errors.New("this process has no cgroup in " + h.Mountpoint)
 }
 
-// inherit copies settings from dir's parent. A v1 cpuset admits nobody without them.
+// inherit copies settings from dir's parent. No process can join a v1 cpuset without them.
 func inherit(dir string, files ...string) error {
 	for _, file := range files {
 		value, err := os.ReadFile(filepath.Join(dir, "..", file))

@@ -1,6 +1,6 @@
-// Package cluster runs real Kubernetes nodes inside the nstest sandbox: a
-// dual-stack cluster of two with [Start], or one with containerd alone with
-// [StartNode]. It needs root.
+// Package cluster runs real Kubernetes nodes inside the nstest sandbox. [Start]
+// makes a dual-stack cluster of two nodes, and [StartNode] makes one node that
+// has only containerd. It needs root.
 package cluster
 
 import (
@@ -28,7 +28,7 @@ type Options struct {
 	NoPodCIDRs bool
 }
 
-// A Cluster is a control plane, two nodes and an outsider on one Ethernet
+// A Cluster is a control plane, two nodes and an outside host on one Ethernet
 // segment. There can be one at a time, and it lasts until the test ends.
 type Cluster struct {
 	*controlplane.ControlPlane
@@ -45,7 +45,7 @@ type Cluster struct {
 }
 
 // Start returns once the nodes have registered. They are not Ready until they
-// have a conflist, and pods are not reachable from afar until they are routed.
+// have a conflist, and other hosts reach their pods only after [Cluster.Route].
 func Start(t testing.TB, options Options) *Cluster {
 	t.Helper()
 	lan := nstest.NewLAN(t)

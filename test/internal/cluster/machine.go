@@ -24,10 +24,10 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/test/nstest"
 )
 
-// clonedNamespaces are those that a machine's process 1 is born with.
+// clonedNamespaces are created for a machine's process 1.
 const clonedNamespaces = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC
 
-// A Machine is a set of namespaces and cgroups that passes for a computer. It
+// A Machine is a set of namespaces and cgroups that acts as a computer. It
 // sees the host's files read-only, shares TMPDIR with the test, and has its own
 // /etc, /opt, /run, /var/lib and /var/log.
 type Machine struct {
@@ -195,7 +195,7 @@ func (m *Machine) startInCgroup(cmd *exec.Cmd, where func(func() error) error) e
 	return nil
 }
 
-// enter calls fn on a thread whose children are born in the machine's namespaces.
+// enter calls fn on a thread whose child processes start in the machine's namespaces.
 func (m *Machine) enter(fn func() error) error {
 	pidfd, err := unix.PidfdOpen(m.initPID, 0)
 	if err != nil {
@@ -203,7 +203,7 @@ func (m *Machine) enter(fn func() error) error {
 	}
 	defer unix.Close(pidfd)
 	return nstest.OnSpareThread(func() error {
-		// Threads that share a root directory cannot part ways.
+		// A thread that shares its root directory with others cannot change mount namespace.
 		if err := unix.Unshare(unix.CLONE_FS); err != nil {
 			return os.NewSyscallError("unshare", err)
 		}

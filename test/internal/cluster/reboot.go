@@ -14,8 +14,8 @@ import (
 
 const (
 	bootIDFile = "/proc/sys/kernel/random/boot_id"
-	// A container has a /proc of its own, and runc mounts nothing inside that. The
-	// hook runs in the container's root, before it becomes the root.
+	// runc refuses a mount inside a container's /proc, so a hook makes this one. It
+	// runs before pivot_root, with the container's root as its working directory.
 	bootIDHook = `{"createContainer": [{"path": "/bin/mount", "args": ["mount", "--bind", "` + bootIDFile + `", ".` + bootIDFile + `"]}]}`
 	specFile   = "/etc/containerd/spec.json"
 	specConfig = `

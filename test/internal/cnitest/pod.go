@@ -21,7 +21,7 @@ type Pod struct {
 	NetNS  *nstest.NetNS // if nil, ADD and CHECK name a path that does not exist, and DEL none
 	Args   [][2]string   // CNI_ARGS
 
-	// Capabilities is the runtime's offer to a [Network]; libcni fixes its type.
+	// Capabilities are what a [Network] may pass as runtimeConfig. The type is libcni's.
 	Capabilities map[string]any
 }
 

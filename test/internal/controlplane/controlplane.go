@@ -32,7 +32,7 @@ type ControlPlane struct {
 
 	// Kubectl acts as the administrator.
 	Kubectl Kubectl
-	// CAFile holds the certificate that vouches for the server and its clients.
+	// CAFile holds the certificate of the CA that signs for the server and its clients.
 	CAFile string
 
 	addr           netip.Addr
@@ -120,7 +120,7 @@ func (cp *ControlPlane) PauseAPIServer(t testing.TB) {
 	cp.apiserver.Signal(t, syscall.SIGSTOP)
 }
 
-// ResumeAPIServer thaws a paused API server.
+// ResumeAPIServer lets a paused API server run again.
 func (cp *ControlPlane) ResumeAPIServer(t testing.TB) {
 	t.Helper()
 	cp.apiserver.Signal(t, syscall.SIGCONT)
@@ -164,8 +164,8 @@ func startEtcd(t testing.TB) (url string) {
 	return url
 }
 
-// freePort counts up from below the ephemeral range. Nothing else in the
-// sandbox listens there, so a port stays free while its server is stopped.
+// freePort returns the next port from 20001, which is below the ephemeral range. Nothing
+// else in the sandbox listens there, so a port stays free while its server is stopped.
 func freePort(addr netip.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(addr, uint16(20000+portsTaken.Add(1)))
 }

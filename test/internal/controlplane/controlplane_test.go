@@ -18,8 +18,8 @@ func TestControlPlane(t *testing.T) {
 	cp := controlplane.Start(t)
 	cp.Kubectl.Apply(t, `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}}`)
 	proxy := cp.StartProxy(t)
-	getNode := func(k controlplane.Kubectl) error {
-		_, err := k.Try("get", "--raw=/api/v1/nodes/a", "--request-timeout=2s")
+	getNode := func(k controlplane.Kubectl, flags ...string) error {
+		_, err := k.Try(append([]string{"get", "--raw=/api/v1/nodes/a"}, flags...)...)
 		return err
 	}
 
@@ -48,15 +48,15 @@ func TestControlPlane(t *testing.T) {
 		proxy.InjectAll(controlplane.Refuse(http.StatusTooManyRequests))
 		wantError(t, getNode(admin), "TooManyRequests")
 
-		proxy.InjectAll(controlplane.AfterEffect(controlplane.Hang))
-		_, err := admin.Pipe(`{"metadata": {"name": "lost"}}`, "create", "--raw=/api/v1/nodes", "-f", "-", "--request-timeout=2s")
-		wantError(t, err, "exceeded")
+		proxy.InjectAll(controlplane.AfterEffect(controlplane.Refuse(http.StatusGatewayTimeout)))
+		_, err := admin.Pipe(`{"metadata": {"name": "lost"}}`, "create", "--raw=/api/v1/nodes", "-f", "-")
+		wantError(t, err, "Timeout")
 		cp.Kubectl.Run(t, "get", "node", "lost")
 	})
 
 	t.Run("outages", func(t *testing.T) {
 		cp.PauseAPIServer(t)
-		wantError(t, getNode(cp.Kubectl), "exceeded")
+		wantError(t, getNode(cp.Kubectl, "--request-timeout=1s"), "exceeded")
 		cp.ResumeAPIServer(t)
 		cp.StopAPIServer(t)
 		wantError(t, getNode(cp.Kubectl), "refused")

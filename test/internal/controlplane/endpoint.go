@@ -17,7 +17,7 @@ type Endpoint struct {
 	ca authority
 }
 
-// AdminKubeconfig may do anything.
+// AdminKubeconfig is the credential of a cluster administrator.
 func (e Endpoint) AdminKubeconfig(t testing.TB) string {
 	t.Helper()
 	return e.UserKubeconfig(t, "admin", "system:masters")

@@ -37,8 +37,8 @@ func Hang(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
 	<-r.Context().Done()
 }
 
-// AfterEffect lets the request take effect and then has fault replace the
-// answer: AfterEffect(Hang) is a write that times out although it happened.
+// AfterEffect lets the request take effect, and then answers with fault. For
+// example, AfterEffect(Hang) is a write that succeeds but times out.
 func AfterEffect(fault Fault) Fault {
 	return func(w http.ResponseWriter, r *http.Request, apiserver http.Handler) {
 		apiserver.ServeHTTP(httptest.NewRecorder(), r)

@@ -55,7 +55,7 @@ func (ca authority) issueServer(t testing.TB, addr netip.Addr) keyPair {
 	})
 }
 
-// newKeyPair completes template and has issuer sign it, or signs it itself.
+// newKeyPair completes template and signs it with issuer. With no issuer it is self-signed.
 func newKeyPair(t testing.TB, issuer *keyPair, template *x509.Certificate) keyPair {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -96,7 +96,7 @@ func (ca authority) pool() *x509.CertPool {
 	return pool
 }
 
-// transport makes connections as client to servers that ca vouches for.
+// transport presents the client's certificate, and trusts the servers that ca has signed for.
 func (ca authority) transport(t testing.TB, client keyPair) *http.Transport {
 	transport := &http.Transport{
 		TLSClientConfig:   &tls.Config{RootCAs: ca.pool(), Certificates: client.forTLS()},

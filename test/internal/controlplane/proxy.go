@@ -10,7 +10,6 @@ import (
 	"net/http/httputil"
 	"net/netip"
 	"net/url"
-	"strings"
 	"sync"
 	"testing"
 )
@@ -21,7 +20,7 @@ const (
 	groupHeader = "X-Remote-Group"
 )
 
-// A Proxy stands before the API server, recording requests and injecting
+// A Proxy sits in front of the API server, recording requests and injecting
 // faults. Callers keep their identity, so authorization is unchanged. Only
 // kubeconfigs from the proxy's own [Endpoint] lead through it.
 type Proxy struct {
@@ -40,7 +39,6 @@ type Request struct {
 	Path   string
 	Query  url.Values
 	User   string // from the client certificate, if any
-	Token  string // the bearer token, if any
 }
 
 // String returns the request line, as in "GET /api/v1/nodes/a".
@@ -59,7 +57,7 @@ func (cp *ControlPlane) StartProxy(t testing.TB) *Proxy {
 	if err != nil {
 		t.Fatal(err)
 	}
-	quiet := log.New(io.Discard, "", 0) // Clients that hang up are what tests are after.
+	quiet := log.New(io.Discard, "", 0) // Tests make clients hang up on purpose.
 	p := &Proxy{
 		Endpoint: Endpoint{URL: "https://" + listener.Addr().String(), ca: cp.ca},
 		upstream: &httputil.ReverseProxy{
@@ -102,7 +100,7 @@ func (p *Proxy) TakeRequests() []Request {
 	return requests
 }
 
-// Inject has choose pick the fault for each later request, or nil for none.
+// Inject calls choose for each later request, to get its fault or nil.
 // Calls to choose never overlap, so it may keep state; it must not call the proxy.
 func (p *Proxy) Inject(choose func(Request) Fault) {
 	p.mu.Lock()
@@ -110,7 +108,7 @@ func (p *Proxy) Inject(choose func(Request) Fault) {
 	p.choose = choose
 }
 
-// InjectAll has every later request meet fault. A nil fault heals the proxy.
+// InjectAll applies fault to every later request. With nil, requests pass again.
 func (p *Proxy) InjectAll(fault Fault) {
 	p.Inject(func(Request) Fault { return fault })
 }
@@ -124,12 +122,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 }
 
 func (p *Proxy) record(r *http.Request) Fault {
-	request := Request{
-		Method: r.Method,
-		Path:   r.URL.Path,
-		Query:  r.URL.Query(),
-		Token:  strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "),
-	}
+	request := Request{Method: r.Method, Path: r.URL.Path, Query: r.URL.Query()}
 	if certs := r.TLS.PeerCertificates; len(certs) > 0 {
 		request.User = certs[0].Subject.CommonName
 	}

@@ -33,7 +33,7 @@ type Daemon struct {
 // is killed, and if the test failed, the end of its output is shown.
 func New(t testing.TB, name string, argv ...string) *Daemon {
 	t.Helper()
-	nstest.Require(t) // The sandbox ends the process if the test cannot.
+	nstest.Require(t) // If the test crashes, the sandbox ends the process.
 	d := &Daemon{Launch: (*exec.Cmd).Start, name: name, argv: argv, logPath: filepath.Join(t.TempDir(), "log")}
 	t.Cleanup(func() {
 		d.Kill(t)

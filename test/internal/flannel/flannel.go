@@ -51,7 +51,7 @@ func (n Network) SubnetEnv(node Node) string {
 }
 
 // Delegate returns the keys that flannel's CNI plugin passes to bridge on a
-// node, given those that its own ipam object has.
+// node. ipamKeys are those of the ipam object in flannel's conflist.
 func (n Network) Delegate(node Node, ipamKeys string) string {
 	var ranges, routes []string
 	for family, subnet := range n.Subnets {

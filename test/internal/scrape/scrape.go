@@ -31,7 +31,7 @@ func (a Target) Get(path string) (string, error) {
 	return string(page), err
 }
 
-// Ready returns why the agent is not, or nil.
+// Ready returns nil if the agent is ready, or else the reason.
 func (a Target) Ready() error {
 	_, err := a.Get("/readyz")
 	return err

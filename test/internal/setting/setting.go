@@ -8,8 +8,8 @@ import (
 	"testing"
 )
 
-// Int returns the variable's value, or fallback if it is not set.
-func Int(t testing.TB, name string, fallback int) int {
+// number returns the variable's value, or fallback if it is not set.
+func number(t testing.TB, name string, fallback int) int {
 	t.Helper()
 	text := os.Getenv(name)
 	if text == "" {
@@ -23,7 +23,7 @@ func Int(t testing.TB, name string, fallback int) int {
 }
 
 // StressCalls returns the number of calls to kill. The other stress tests grow with it.
-func StressCalls(t testing.TB) int { return Int(t, "STRESS_CALLS", 10_000) }
+func StressCalls(t testing.TB) int { return number(t, "STRESS_CALLS", 10_000) }
 
 // StressSeed returns the seed of a run to repeat, or else a new one.
-func StressSeed(t testing.TB) int { return Int(t, "STRESS_SEED", 1+rand.IntN(1e9)) }
+func StressSeed(t testing.TB) int { return number(t, "STRESS_SEED", 1+rand.IntN(1e9)) }

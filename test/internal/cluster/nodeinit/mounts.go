@@ -11,7 +11,7 @@ import (
 )
 
 // kubeletSysctls are machine-wide, and kubelet insists on these values. The
-// node sees plain files that say what it wants to hear.
+// node sees plain files with them, so that the host's settings stay as they are.
 var kubeletSysctls = map[string]string{
 	"kernel/keys/root_maxbytes": "25000000",
 	"kernel/keys/root_maxkeys":  "1000000",

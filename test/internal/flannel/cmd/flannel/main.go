@@ -69,5 +69,5 @@ func delegate(stdin []byte) ([]byte, error) {
 	return json.Marshal(bridge)
 }
 
-// subnetOf drops the gateway that flanneld writes with the prefix length.
+// subnetOf turns flanneld's 10.244.1.1/24 into 10.244.1.0/24.
 func subnetOf(gateway string) netip.Prefix { return netip.MustParsePrefix(gateway).Masked() }

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// furnish makes the sandbox's fresh namespaces look like a small machine.
-func furnish() error {
+// setUpSandbox gives the new namespaces their own /proc and /run, and a loopback.
+func setUpSandbox() error {
 	if err := mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE); err != nil {
 		return err
 	}
@@ -30,8 +30,8 @@ func furnish() error {
 }
 
 // hideCNIState keeps libcni's cache and default data directories off the host.
-// The host may lack /var/lib/cni to mount on, so all of /var/lib is covered and
-// its other directories, where some machines keep a home or a toolchain, put back.
+// The host may have no /var/lib/cni to mount on, so it covers all of /var/lib. It
+// then mounts the other directories back, as they may hold a home or a toolchain.
 func hideCNIState() error {
 	const dir = "/var/lib"
 	host, err := os.Open(dir)
