@@ -108,8 +108,8 @@ func (w *world) checkDouble(addr netip.Addr, p, q *pod) {
 	}
 }
 
-// checkStrandedAreReported requires a finding as soon as no IPBlock keeps a
-// pod's address for its node, which is before another pod need have it.
+// checkStrandedAreReported requires a finding as soon as a pod's address is in no
+// IPBlock of its node, even if no other pod has been given the address yet.
 func (m *machine) checkStrandedAreReported(blocks []block) {
 	status := sync.OnceValue(m.status)
 	for _, p := range m.pods {

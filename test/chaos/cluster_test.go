@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -51,7 +50,7 @@ func sharedCluster(t *testing.T) *cluster {
 	t.Helper()
 	nstest.Require(t)
 	if shared == nil {
-		shared = startCluster(lasting{t})
+		shared = startCluster(nstest.Lasting(t))
 	}
 	return shared
 }
@@ -85,19 +84,6 @@ spec: {nodeName: %[1]s, serviceAccountName: ippool-ipam-agent, hostNetwork: true
 	}
 	c.Kubectl.Apply(t, agents.String())
 	return c
-}
-
-// lasting leaves what a test makes to the sandbox, which ends after the last test.
-type lasting struct{ testing.TB }
-
-func (lasting) Cleanup(func()) {}
-
-func (l lasting) TempDir() string {
-	dir, err := os.MkdirTemp("", "shared")
-	if err != nil {
-		l.Fatal(err)
-	}
-	return dir
 }
 
 // serve handles a machine's request at the proxy.

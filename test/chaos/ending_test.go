@@ -17,7 +17,7 @@ import (
 )
 
 // checkAllComesFree ends a round. It restores the cluster and deletes the pods and
-// pools. Every block must then be returned, and every address be had again.
+// pools. Every block must then be returned, and every address must be given again.
 func (w *world) checkAllComesFree() error {
 	w.steps = append(w.steps, step{move: "end the round"})
 	for name := range w.pools {
@@ -29,7 +29,7 @@ func (w *world) checkAllComesFree() error {
 	w.collectGarbage()
 	w.checkBlocksAreReturned()
 	for family := range podSubnet {
-		if len(w.broken) == 0 { // Or the probes would bury the evidence.
+		if len(w.broken) == 0 { // After a failure, more ADDs would only clutter the logs.
 			w.checkEveryAddressIsGiven(family)
 		}
 	}
@@ -53,14 +53,14 @@ func (m *machine) restore() {
 	}
 	if m.needsReboot() {
 		m.w.note("%s needs a reboot", m.name)
-		m.gc() // The store must have been rebuilt before.
+		m.gc() // This rebuilds the store, which must happen before the reboot.
 		m.reboot()
 	}
 }
 
 // checkBlocksAreReturned starts and deletes pods, since without the agent only an ADD returns blocks.
 func (w *world) checkBlocksAreReturned() {
-	const tries = 3 // An ADD gives this little time, and may first have to take a block up again.
+	const tries = 3 // An ADD spends little time on returning blocks, and may first have to adopt one.
 	for try := 0; try == 0 || len(w.blocks()) > 0; try++ {
 		if try == tries {
 			w.report(errLost, "no pod or pool is left, but these blocks are: %v", w.blocks())
@@ -77,7 +77,7 @@ func (w *world) checkBlocksAreReturned() {
 
 // checkEveryAddressIsGiven offers all subnets of one family, and has each machine take all that it can.
 func (w *world) checkEveryAddressIsGiven(family int) {
-	const hostBits = 3 // of a podCIDR too
+	const hostBits = 3 // A podCIDR has as many.
 	spec := pool{Priority: 10, WhenFull: v1alpha1.WhenFullFail, Subnets: []v1alpha1.Subnet{{CIDR: podSubnet[family].String()}}}
 	wanted := map[netip.Addr]bool{}
 	for _, name := range poolNames {

@@ -3,8 +3,6 @@
 package chaos_test
 
 import (
-	"errors"
-	"fmt"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -14,7 +12,6 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"go4.org/netipx"
-	"golang.org/x/sys/unix"
 
 	"github.com/ippool-ipam/ippool-ipam/test/nstest"
 )
@@ -83,21 +80,19 @@ func (m *machine) bootClone() {
 }
 
 // gcWithoutCapabilities is gc in the agent's pod, on a node whose pods see another boot ID.
-func (m *machine) gcWithoutCapabilities() { m.blindGC(m.netns, dropCapabilities) }
-
-// gcInAnotherNamespace is gc in a privileged pod without the host's network, on such a node.
-func (m *machine) gcInAnotherNamespace() {
-	m.blindGC(nstest.NewNetNS(m.w.t), func() error { return nil })
+func (m *machine) gcWithoutCapabilities() {
+	m.blindGC(nstest.Host{NetNS: m.netns, NoCapabilities: true})
 }
 
-func (m *machine) blindGC(netns *nstest.NetNS, confine func() error) {
+// gcInAnotherNamespace is gc in a privileged pod without the host's network, on such a node.
+func (m *machine) gcInAnotherNamespace() { m.blindGC(nstest.Host{NetNS: nstest.NewNetNS(m.w.t)}) }
+
+func (m *machine) blindGC(host nstest.Host) {
 	m.noteBlindGC()
+	host.BootID = m.w.uuid()
 	var out []byte
-	var refusal error // To refuse is as good as to free nothing.
-	m.w.must(m.do(nstest.Host{NetNS: netns, BootID: m.w.uuid()}, func() error {
-		if err := confine(); err != nil {
-			return err
-		}
+	var refusal error // A gc that refuses to run frees nothing, which is fine.
+	m.w.must(m.do(host, func() error {
 		out, refusal = m.release.ctl("gc")
 		return nil
 	}))
@@ -108,18 +103,7 @@ func (m *machine) blindGC(netns *nstest.NetNS, confine func() error) {
 	}
 }
 
-// dropCapabilities leaves the programs that this thread starts with none.
-func dropCapabilities() error {
-	for capability := range uintptr(unix.CAP_LAST_CAP + 1) {
-		// An older kernel does not know them all.
-		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); err != nil && !errors.Is(err, unix.EINVAL) {
-			return fmt.Errorf("drop capability %d: %w", capability, err)
-		}
-	}
-	return nil
-}
-
-// refuseConnections leads the API server's address to the machine itself, where nothing listens.
+// refuseConnections routes the API server's address to the machine itself, where nothing listens.
 func (m *machine) refuseConnections() {
 	m.changeLoopback(netlink.AddrAdd)
 	m.refused = true

@@ -49,7 +49,7 @@ type podHistory struct {
 	// declaredGone says that release --force has named it, or that the controller
 	// has run while its Node was deleted or out of service.
 	declaredGone bool
-	// hadToWait says that its holder's address was attached when its ADD began, or was raced for.
+	// hadToWait says that another sandbox had its holder's address when its ADD began, or raced for it.
 	hadToWait bool
 	// stranded holds its addresses in blocks of a deleted Node, until a new Node claims them again.
 	stranded []netip.Addr
@@ -79,16 +79,16 @@ type machineHistory struct {
 	wiped, missedDEL, tornStore, tornAddressFile, rebuiltByFirstRelease bool
 }
 
-// needsReboot reports whether only a reboot may free some address. A lease that
-// is rebuilt from its files has lost its namespace, so it waits for its DEL. A
-// torn file does not say whose DEL that is. Nor does the file of a lease that was
-// recovered after a wipe, and the first release does not ask the kernel again.
+// needsReboot reports whether some address may come free only after a reboot. A lease
+// that was rebuilt from its address file has no namespace, so only its DEL frees it.
+// That DEL may have been missed, or the file may name no container. This is so for a
+// torn file, and for a lease recovered after a wipe if the first release rebuilds it.
 func (m *machine) needsReboot() bool {
 	return m.tornStore && (m.missedDEL || m.tornAddressFile || m.wiped && m.rebuiltByFirstRelease)
 }
 
-// cannotRecognize reports whether nothing may be left to say that a pool gave an
-// address. No other node can then give it either.
+// cannotRecognize reports whether the address's pool, block and lease may all be gone.
+// Status cannot then tell that a pool gave it, but no other node can give it either.
 func (m *machine) cannotRecognize(addr netip.Addr, blocks []block) bool {
 	for name := range m.w.pools {
 		if poolSubnets[name].contains(addr) {
@@ -103,7 +103,7 @@ func (m *machine) asksAPIServer() bool { return m.isConnected() && !m.caches && 
 
 func (m *machine) isSlow() bool { return time.Now().Before(m.slowUntil) }
 
-// noteAdd records what an ADD may have learnt, and what it cannot be blamed for.
+// noteAdd records what an ADD may have learnt of the cluster, and which limits now apply.
 func (p *pod) noteAdd(o outcome) {
 	m, n := p.m, p.network
 	m.noteCall()
@@ -196,11 +196,11 @@ func (p *pod) strand() {
 	p.stranded = slices.DeleteFunc(slices.Clone(p.addrs), func(addr netip.Addr) bool { return !p.m.isInExtraBlock(addr) })
 }
 
-// noteBlocks ends the limit for addresses that the pod's present Node holds unopposed.
+// noteBlocks ends the limit for addresses in a block of the pod's present Node that overlaps no other.
 func (p *pod) noteBlocks(blocks []block) {
 	for _, own := range blocks {
-		opposes := func(b block) bool { return b != own && b.cidr.Overlaps(own.cidr) }
-		if p.m.isRegistered() && own.nodeUID == p.m.nodeUID && !slices.ContainsFunc(blocks, opposes) {
+		overlaps := func(b block) bool { return b != own && b.cidr.Overlaps(own.cidr) }
+		if p.m.isRegistered() && own.nodeUID == p.m.nodeUID && !slices.ContainsFunc(blocks, overlaps) {
 			p.stranded = slices.DeleteFunc(p.stranded, own.cidr.Contains)
 		}
 	}

@@ -33,7 +33,7 @@ const (
 // A release is a build of both programs.
 type release struct {
 	name, dir string
-	// old says that the faults which today's build withstands may harm this one.
+	// old says that this build has the first release's known faults.
 	old bool
 }
 
@@ -121,7 +121,7 @@ const (
 )
 
 // identify gives the machine its own copy of one of those files, and returns
-// what a kubelet would read. That is nothing if the host has no file to cover.
+// what a kubelet would read. It returns "" if the host has no such file to mount over.
 func (m *machine) identify(file, id string) string {
 	if _, err := os.Stat(file); err != nil {
 		return ""
@@ -195,7 +195,7 @@ func (m *machine) logState() {
 // install does what the DaemonSet's pod does when it starts.
 func (m *machine) install(r release) error {
 	if m.hasOrphanedToken() {
-		m.expireToken() // Or install would keep it, and leave it to the agent to get another.
+		m.expireToken() // Otherwise install would keep it, and only the agent would replace it.
 	}
 	m.writeFile(accountDir+"/token", m.podToken())
 	resyncPeriod := "0s"

@@ -5,8 +5,8 @@
 // gives the method.
 //
 // To add a fault, add it to the table in moves_test.go. What must hold is in
-// checks_test.go, and limits_test.go has the only exceptions. The files
-// named retain have the same for a pool with retain.
+// checks_test.go, and limits_test.go has the only exceptions. The moves and
+// checks for a pool with retain are in the retain_ files.
 //
 // A failure prints its steps and a command that repeats its seed. Add -without
 // REGEXP to that command to leave moves out.
@@ -15,14 +15,22 @@ package chaos_test
 import (
 	"flag"
 	"fmt"
+	"log"
 	"testing"
 
+	"github.com/ippool-ipam/ippool-ipam/test/internal/binaries"
 	"github.com/ippool-ipam/ippool-ipam/test/nstest"
 )
 
 var without = flag.String("without", "", "leave the moves that match this `regexp` out of random rounds, to narrow a failure down")
 
-func TestMain(m *testing.M) { nstest.Main(m) }
+func TestMain(m *testing.M) {
+	// The sandbox has no network to download the first release's modules from.
+	if _, err := binaries.BuildFirstRelease(); err != nil {
+		log.Fatal(err)
+	}
+	nstest.Main(m)
+}
 
 // A mix is the moves from which a round is dealt.
 type mix struct {

@@ -24,7 +24,7 @@ type moveKind int
 
 const (
 	routine moveKind = iota // is part of every round
-	fault                   // is left out of some rounds, so that faults also meet in twos and threes
+	fault                   // is left out of some rounds, so that small combinations of faults are tried too
 )
 
 var moves = []move{

@@ -58,7 +58,7 @@ func (m *machine) awaitBackoff() {
 	switch wait := time.Until(m.lastBlindADD.Add(kubeletRetry)); {
 	case m.refusedADDs < missesBeforeBackoff || !m.isConnected() || !m.hasOwnToken() || wait <= 0:
 	case m.w.retains:
-		// Such a round has too many refusals to wait each time. It ends by checking that none lasts.
+		// A round with retain has too many refusals to wait after each. Its last checks show that they end.
 		m.slowUntil = time.Now().Add(3 * kubeletRetry)
 	default:
 		time.Sleep(wait)

@@ -76,8 +76,9 @@ func (m *machine) checkAttachments(blocks []block) {
 	}
 }
 
-// checkRetainedComeFree ends a round with retain. Once the cluster is restored, each
-// member must get its address, and then other pods all of them. None may outlast the pool.
+// checkRetainedComeFree ends a round with retain. Once the cluster is restored, each member
+// must get its address back. After those expire, other pods must be able to fill the pool.
+// Deleting the pool must then delete every address.
 func (w *world) checkRetainedComeFree() error {
 	w.steps = append(w.steps, step{move: "restore the cluster"})
 	if !w.hasRetainPool {
@@ -116,8 +117,8 @@ func (w *world) checkRetainedComeFree() error {
 }
 
 // checkNoneStaysAttached starts and deletes pods, since without the agent only an
-// ADD finishes a release. For one that the node has no record of, that takes five
-// minutes, so gc looks for those.
+// ADD finishes a release. An ADD takes five minutes to notice an address that the
+// node has no record of, so it also runs gc.
 func (w *world) checkNoneStaysAttached() {
 	for _, m := range w.machines {
 		w.keepTrying(func() error {
@@ -150,7 +151,7 @@ func (w *world) insist(newPod func() *pod) {
 	})
 }
 
-// keepTrying outlasts any backoff. It gives up once a promise is broken, as its pods would bury the evidence.
+// keepTrying retries for longer than any backoff. It stops once a promise is broken, as more pods would clutter the logs.
 func (w *world) keepTrying(try func() error) {
 	await.Until(w.t, "the retained addresses", func() error {
 		if len(w.broken) > 0 {

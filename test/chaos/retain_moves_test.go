@@ -83,7 +83,7 @@ func (w *world) deleteRetainPool() {
 	w.hasRetainPool = false
 }
 
-// createPod replaces any Pod of that name, without a word to its sandbox, and returns the new UID.
+// createPod replaces any Pod of that name, and leaves its sandbox running. It returns the new UID.
 func (m *machine) createPod(name, ownerKind string) string {
 	w := m.w
 	gone := w.admin.Do(context.Background(), kube.Request{Verb: "delete", Resource: podResource, Name: name, Body: metav1.NewDeleteOptions(0)}, nil)
@@ -169,8 +169,8 @@ func (m *machine) forceDeleteMember() {
 	m.w.start(pick(m.w.rand, m.w.machines...).newMember(pick(m.w.rand, m.running()...).name))
 }
 
-// raceForMember has a second machine act on a Pod that is still its own to the
-// best of its kubelet's knowledge.
+// raceForMember starts two sandboxes of one Pod at once, as when a second kubelet
+// still believes that the Pod is its own.
 func (m *machine) raceForMember() {
 	first := m.newMember(m.w.missingMember())
 	second := pick(m.w.rand, m.w.machines...).newRetainPod(first.name, first.uid)
@@ -218,7 +218,7 @@ func (m *machine) setOutOfService(tainted bool) {
 	m.w.write(kube.Request{Verb: "patch", Resource: kube.Nodes, Name: m.name, Body: patch})
 }
 
-// releaseByForce does not look whether the sandbox is gone, as it should.
+// releaseByForce plays a careless operator, who does not check that the sandbox is gone.
 func (m *machine) releaseByForce() {
 	b := pick(m.w.rand, m.attachments()...)
 	_, err := m.w.today.ctl("release", b.cidr.Addr().String(), "--force", "--kubeconfig", m.w.Kubectl.Kubeconfig)
