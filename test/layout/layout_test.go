@@ -1,8 +1,8 @@
-// Package layout_test holds the tree to the table in docs/architecture.md.
+// Package layout_test checks the tree against the table in docs/architecture.md.
 package layout_test
 
 import (
-	"os"
+	"maps"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -17,15 +17,7 @@ import (
 const module = "github.com/ippool-ipam/ippool-ipam/"
 
 func TestTheManualListsEveryInternalPackage(t *testing.T) {
-	var listed, found []string
-	for pkg := range layers(t) {
-		listed = append(listed, pkg)
-	}
-	for pkg := range imports(t, "internal") {
-		found = append(found, pkg)
-	}
-	slices.Sort(listed)
-	slices.Sort(found)
+	listed, found := slices.Sorted(maps.Keys(layers(t))), slices.Sorted(maps.Keys(imports(t, "internal")))
 	if diff := cmp.Diff(listed, found); diff != "" {
 		t.Errorf("docs/architecture.md and internal/ differ (-manual +tree):\n%s", diff)
 	}
@@ -53,7 +45,7 @@ func TestPublicPackagesImportOnlyTheFirstLayer(t *testing.T) {
 	}
 }
 
-func TestNoCommandsReportImportsAnother(t *testing.T) {
+func TestReportsDoNotImportEachOther(t *testing.T) {
 	for pkg, imported := range imports(t, "internal/report") {
 		for _, other := range imported {
 			if strings.HasPrefix(other, "internal/report/") && other != "internal/report/finding" && other != "internal/report/usage" {
@@ -76,11 +68,8 @@ func TestTheProductImportsNoTestHelper(t *testing.T) {
 // layers returns the row of each package in the manual's table of layers.
 func layers(t *testing.T) map[string]int {
 	t.Helper()
-	page, err := os.ReadFile(binaries.Source(t, "docs/architecture.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	rows := regexp.MustCompile(`(?m)^\| \d+ \|([^|]+)\|`).FindAllStringSubmatch(string(page), -1)
+	page := read(t, binaries.Source(t, "docs/architecture.md"))
+	rows := regexp.MustCompile(`(?m)^\| \d+ \|([^|]+)\|`).FindAllStringSubmatch(page, -1)
 	if len(rows) == 0 {
 		t.Fatal("docs/architecture.md has no table of layers")
 	}

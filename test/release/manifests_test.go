@@ -114,7 +114,7 @@ func (all objects) pod(t *testing.T, name string) corev1.PodSpec {
 	return pod
 }
 
-// byName returns the objects without what the chart adds to those that outlive it.
+// byName drops the label and annotations that the chart puts on objects that helm uninstall keeps.
 func (all objects) byName() map[string]*unstructured.Unstructured {
 	byName := map[string]*unstructured.Unstructured{}
 	for _, object := range all {

@@ -63,9 +63,7 @@ func TestGoInstall(t *testing.T) {
 	if gomod := run(t, clone, "go", "mod", "edit", "-print"); regexp.MustCompile(`(?m)^(replace|exclude) `).MatchString(gomod) {
 		t.Error("go.mod has a replace or exclude directive")
 	}
-	if err := os.RemoveAll(clone); err != nil {
-		t.Fatal(err)
-	}
+	must(t, os.RemoveAll(clone))
 	run(t, bin, "./ippoolctl", "version")
 	wantAddAndDel(t, filepath.Join(bin, binaries.Plugin))
 }
@@ -112,9 +110,7 @@ spec:
 func wantAddAndDel(t *testing.T, path string) {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "cluster.yaml")
-	if err := os.WriteFile(file, []byte(manifests), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	must(t, os.WriteFile(file, []byte(manifests), 0o600))
 	plugin := cnitest.Plugin{Path: path, Config: fmt.Sprintf(`{
 		"cniVersion": "1.1.0", "name": "pods",
 		"ipam": {"type": "ippool-ipam", "manifests": %q, "dataDir": %q}
@@ -122,24 +118,18 @@ func wantAddAndDel(t *testing.T, path string) {
 	pod := cnitest.NewPod(t, "a")
 
 	result, err := plugin.Add(pod)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	if want := "10.244.1.128/24"; result.String() != want {
 		t.Errorf("ADD gave %v, want %s from pool video", result, want)
 	}
-	if err := plugin.Del(pod); err != nil {
-		t.Fatal(err)
-	}
+	must(t, plugin.Del(pod))
 	cnitest.WantError(t, plugin.Check(pod), 104)
 }
 
 func wantStatic(t *testing.T, path string, machine elf.Machine) {
 	t.Helper()
 	file, err := elf.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	defer file.Close()
 	if file.Machine != machine {
 		t.Errorf("%s is for %v, want %v", path, file.Machine, machine)

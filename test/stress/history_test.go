@@ -169,7 +169,7 @@ func randomInput(r *rand.Rand) input {
 	return in
 }
 
-// perform fails only for an answer that the model has no words for.
+// perform fails only for an answer that the model cannot represent.
 func perform(plugin cnitest.Plugin, in input) (out output, err error) {
 	plugin, pod := plugin.With("name", in.network), cnitest.Pod{ID: in.id}
 	switch in.verb {

@@ -34,7 +34,8 @@ func TestKilledCallsNeitherDoubleNorLoseAnAddress(t *testing.T) {
 	}
 }
 
-// containerd sends no GC, which would sweep up after host-local.
+// containerd sends no GC, so nothing frees what a killed call loses. host-local's
+// figures are only logged, for comparison.
 func TestKilledCallsWithoutGCBesideHostLocal(t *testing.T) {
 	kills := setting.StressCalls(t) / 5
 	if got := (campaign{program: binaries.Plugin, kills: kills}).run(t); got.duplicates > 0 || got.lost > 0 {
@@ -199,7 +200,7 @@ func (r *round) collector() cnitest.Plugin {
 	return r.plugin.With("cni.dev/valid-attachments", valid)
 }
 
-// audit takes all that is left. With what is live, it must be every address once.
+// audit takes every free address. Those and the live ones must be all addresses, each once.
 func (r *round) audit() error {
 	for addr, id := range r.live {
 		content, err := os.ReadFile(filepath.Join(r.dataDir, "net", addr.String()))
@@ -217,7 +218,7 @@ func (r *round) audit() error {
 		r.hold("probe", rest)
 		usable += s.usable
 	}
-	// Even if the store has an address free, a stray file loses it to host-local.
+	// Even if the store has an address free, host-local would not give it while its file remains.
 	r.lost = max(usable-len(r.live), stray)
 	return nil
 }

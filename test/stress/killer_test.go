@@ -51,7 +51,7 @@ func (k *killer) call(plugin cnitest.Plugin, verb string, pod cnitest.Pod) ([]by
 	}
 	window := cmp.Or(k.windows[verb], 4*time.Millisecond)
 	delay := unix.NsecToTimespec(k.rand.Int64N(int64(window)))
-	_ = unix.Nanosleep(&delay, nil) // Finer than time.Sleep; waking early is as random.
+	_ = unix.Nanosleep(&delay, nil) // It is finer than time.Sleep, and waking early does no harm.
 	locked, err := killAndInspect(cmd.Process)
 	exit := cmd.Wait()
 	k.calls++

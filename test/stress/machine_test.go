@@ -72,8 +72,8 @@ func (d disk) cutPower() error {
 	return os.NewSyscallError("shut ext4 down", unix.IoctlSetPointerInt(int(dir.Fd()), shutdown, noLogFlush))
 }
 
-// afterReboot calls fn where new processes see a machine that has just started:
-// by its boot ID, its uptime and the age of its /dev/null.
+// afterReboot calls fn so that its processes see a machine that has just started.
+// They get a new boot ID, an uptime near zero and a new /dev/null.
 func afterReboot(t *testing.T, fn func() error) error {
 	// A reboot takes time, and the plugin allows for rounded file times.
 	time.Sleep(4 * time.Second)

@@ -3,10 +3,10 @@
 // Package stress_test kills the built plugin, cuts its power and races it
 // against itself. docs/reliability.md gives the method and the figures.
 //
-// An address is doubled if a result has that of a pod whose DEL has not begun. It
-// is lost if, at the end of a round, no live pod has it and it cannot be had or
-// still has a file. The power cuts do not model a drive that tears or reorders
-// writes; the tests of internal/fsutil/diskmap do.
+// An address is doubled if an ADD gives it while a pod whose DEL has not begun has
+// it. It is lost if a round ends with no live pod on it, but no ADD can get it or
+// its address file remains. The power cuts do not model a drive that tears or
+// reorders writes; the tests of internal/fsutil/diskmap do.
 package stress_test
 
 import (

@@ -58,13 +58,13 @@ func TestPowerCutsCostNoAddress(t *testing.T) {
 	}
 }
 
-// An outage is one node's life up to a power cut, and what it had promised.
+// An outage is one node's calls up to a power cut, and the addresses that they gave.
 type outage struct {
 	disk
 	program string
 
 	callsLeft atomic.Int64
-	dark      atomic.Bool
+	isCut     atomic.Bool
 	mu        sync.Mutex
 	announced map[string][]netip.Addr // results, until the pod's DEL starts
 }
@@ -77,11 +77,11 @@ func (o *outage) runUntilCut(random *rand.Rand) error {
 		r := fork(random)
 		group.Go(func() error {
 			var running []cnitest.Pod
-			for i := 0; !o.dark.Load(); i++ {
+			for i := 0; !o.isCut.Load(); i++ {
 				var err error
 				switch {
 				case o.callsLeft.Add(-1) == -1:
-					o.dark.Store(true)
+					o.isCut.Store(true)
 					return o.cutPower()
 				case r.IntN(12) == 0:
 					err = o.syncOtherFile()
@@ -91,7 +91,7 @@ func (o *outage) runUntilCut(random *rand.Rand) error {
 					pod := cnitest.Pod{ID: fmt.Sprintf("pod-%d-%d", worker, i)}
 					err, running = o.add(pod), append(running, pod)
 				}
-				if err != nil && !o.dark.Load() {
+				if err != nil && !o.isCut.Load() {
 					return err
 				}
 			}
@@ -110,7 +110,7 @@ func (o *outage) add(pod cnitest.Pod) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	// After a real cut, nobody would have heard the answer.
-	if err == nil && !o.dark.Load() {
+	if err == nil && !o.isCut.Load() {
 		o.announced[pod.ID] = result.Addrs()
 	}
 	return err
