@@ -108,8 +108,9 @@ spec:
                 - pod
                 type: object
               node:
-                description: Node is the name of the Node that holds the block, or
-                  "(retained)".
+                description: |-
+                  Node is the name of the Node that holds the block. It is "(retained)" for an
+                  address of a pool with retain, whose node is in status.attachment.
                 maxLength: 253
                 minLength: 1
                 type: string
@@ -133,11 +134,14 @@ spec:
                 ? ''/128'' : ''/32'')'
           status:
             description: |-
-              IPBlockStatus says where a retained address is in use, or since when it is
-              not. It is no subresource, so that an address is created already attached.
+              IPBlockStatus says where a retained address is in use, or when it was released.
+              A node's block has no status. It is not a subresource, so that an address can be
+              created and attached in one write.
             properties:
               attachment:
-                description: Attachment is the one sandbox that may use the address.
+                description: |-
+                  Attachment names the one pod sandbox that may use the address. It is unset
+                  after a release.
                 properties:
                   bootID:
                     description: BootID tells the machine from a copy of its disk,
@@ -174,14 +178,15 @@ spec:
                 - node
                 type: object
               expires:
-                description: Expires shows released plus keptFor, or "never". Nothing
-                  is decided by it.
+                description: Expires is released plus keptFor, or "never". It is only
+                  for display.
                 maxLength: 32
                 type: string
               keptFor:
                 description: |-
-                  KeptFor is set if the address is kept for its holder after a release, as a
-                  StatefulSet pod's is. It is a copy of the pool's retain, which overrides it.
+                  KeptFor is how long the address is kept for its holder after a release. Only a
+                  StatefulSet's pod has it. It is a copy of the pool's retain, and the pool's
+                  current value is the one that counts.
                 maxLength: 32
                 type: string
               released:

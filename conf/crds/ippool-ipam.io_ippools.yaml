@@ -78,8 +78,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          IPPool offers subnets to the pods on the nodes that it selects. Of the pools
-          that match a node, those with the highest priority win.
+          IPPool says which pods get which addresses. It matches a pod if all the
+          conditions in its spec do. Of the pools that match a pod, those with the highest
+          priority win.
         properties:
           apiVersion:
             description: |-
@@ -165,14 +166,14 @@ spec:
               priority:
                 default: 0
                 description: |-
-                  Priority ranks the pools that match a node: the highest wins, and tied
+                  Priority ranks the pools that match a pod: the highest wins, and tied
                   pools are joined. The node's own podCIDRs have priority 0.
                 format: int32
                 type: integer
               retain:
                 description: |-
                   Retain, if set, makes the pool give single addresses that belong to no node.
-                  It is how long a StatefulSet pod's address is kept for it after a release:
+                  It is how long a StatefulSet pod's address is kept for it after the pod ends:
                   a period such as 168h or 0s, or "forever". Its value may change, but it
                   cannot be added to a pool or taken off it.
                 maxLength: 32
@@ -182,7 +183,8 @@ spec:
                     or 0s, or forever
                   rule: self.matches(r'^(forever|([0-9]{1,6}(\.[0-9]+)?(h|m|s))+)$')
               routes:
-                description: Routes are added to those of the network.
+                description: Routes are added inside each pod, beside those of the
+                  network.
                 items:
                   description: Route is a route inside the pod.
                   properties:
@@ -228,7 +230,8 @@ spec:
                     exclude:
                       description: |-
                         Exclude lists what is never handed out: addresses, CIDRs, and ranges
-                        such as 10.50.1.10-10.50.1.20.
+                        such as 10.50.1.10-10.50.1.20. It also binds the pools that tie with this
+                        one, and those that a pod goes on to when this one is full.
                       items:
                         maxLength: 91
                         type: string
@@ -303,8 +306,10 @@ spec:
                 x-kubernetes-list-type: atomic
               whenFull:
                 default: Fail
-                description: WhenFull says what becomes of a pod for which the pool
-                  has no address.
+                description: |-
+                  WhenFull says what becomes of a pod for which the pool has no address. With
+                  Fail the pod waits. With NextPriority it goes on to the pools below, if every
+                  pool that ties with this one says so too.
                 enum:
                 - Fail
                 - NextPriority
@@ -336,8 +341,8 @@ spec:
             properties:
               addressesTotal:
                 description: |-
-                  AddressesTotal is addressesUsed and the addresses that are free, in the
-                  nodes' blocks and podCIDRs and in the blocks that are still to be claimed.
+                  AddressesTotal is addressesUsed plus the free addresses, including those of
+                  the blocks that no node has claimed yet.
                 format: int64
                 type: integer
               addressesUsed:
@@ -361,8 +366,9 @@ spec:
                 type: integer
               conditions:
                 description: |-
-                  Conditions holds the conditions Available, Valid, OverlapsNodes, OverlapsPool
-                  and PodSubnetKnown.
+                  Conditions say what is wrong with the pool, if anything. Available, Valid and
+                  PodSubnetKnown should be True. OverlapsNodes and OverlapsPool are True if a
+                  subnet overlaps a machine's address or the subnet of a pool for other nodes.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -422,8 +428,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               families:
-                description: Families has those two counts for each IP family of the
-                  pool.
+                description: Families counts the used and total addresses in each
+                  IP family of the pool.
                 items:
                   description: FamilyUsage counts a pool's addresses of one IP family.
                   properties:
@@ -432,8 +438,8 @@ spec:
                       type: string
                     total:
                       description: |-
-                        Total adds those that are free. Of an IPv6 block it counts the 65,536 that
-                        are given without a request, and it stops at 2^53.
+                        Total counts the used and the free addresses, up to 2^53. An IPv6 block counts
+                        as 65,536 at most, as the rest of it is given only on request.
                       format: int64
                       type: integer
                     used:
@@ -463,8 +469,8 @@ spec:
               nodeAddressesTime:
                 description: |-
                   NodeAddressesTime is when the controller last confirmed nodeAddresses. It
-                  does so every 5 minutes for a pool that has blocks and any such address.
-                  Once it is 15 minutes old, nodes list the Nodes for themselves.
+                  does so every 5 minutes if there are any, and the pool has a nodeMaskSize or
+                  retain. Once it is 15 minutes old, nodes list the Nodes for themselves.
                 format: date-time
                 type: string
               observedGeneration:

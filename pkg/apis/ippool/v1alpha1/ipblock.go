@@ -48,7 +48,8 @@ type IPBlockSpec struct {
 	// +kubebuilder:validation:XValidation:rule="isCIDR(self) && self == string(cidr(self).masked())",message="must be a CIDR in canonical form without host bits, such as 192.168.32.0/26"
 	CIDR string `json:"cidr"`
 
-	// Node is the name of the Node that holds the block, or "(retained)".
+	// Node is the name of the Node that holds the block. It is "(retained)" for an
+	// address of a pool with retain, whose node is in status.attachment.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	Node string `json:"node"`

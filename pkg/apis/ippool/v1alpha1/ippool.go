@@ -2,8 +2,9 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// IPPool offers subnets to the pods on the nodes that it selects. Of the pools
-// that match a node, those with the highest priority win.
+// IPPool says which pods get which addresses. It matches a pod if all the
+// conditions in its spec do. Of the pools that match a pod, those with the highest
+// priority win.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=ipp
@@ -47,7 +48,7 @@ type IPPoolSpec struct {
 	// +kubebuilder:validation:XValidation:rule=`self.trim() == '' || (self + ',').matches(r'^(\s*(!\s*[-\w./]+|[-\w./]+(\s*(==?|!=|<|>)\s*[-\w.]*|\s+(in|notin)\s*\([-\w.,\s]*\))?)\s*,)+$')`,message="must be a label selector, such as app=video,tier in (a,b),!spot"
 	NodeSelector string `json:"nodeSelector,omitempty"`
 
-	// Priority ranks the pools that match a node: the highest wins, and tied
+	// Priority ranks the pools that match a pod: the highest wins, and tied
 	// pools are joined. The node's own podCIDRs have priority 0.
 	// +kubebuilder:default=0
 	Priority int32 `json:"priority,omitempty"`
@@ -59,7 +60,7 @@ type IPPoolSpec struct {
 	// +listType=atomic
 	Subnets []Subnet `json:"subnets,omitempty"`
 
-	// Routes are added to those of the network.
+	// Routes are added inside each pod, beside those of the network.
 	// +kubebuilder:validation:MaxItems=64
 	// +listType=atomic
 	Routes []Route `json:"routes,omitempty"`
@@ -94,7 +95,7 @@ type IPPoolSpec struct {
 	Networks []string `json:"networks,omitempty"`
 
 	// Retain, if set, makes the pool give single addresses that belong to no node.
-	// It is how long a StatefulSet pod's address is kept for it after a release:
+	// It is how long a StatefulSet pod's address is kept for it after the pod ends:
 	// a period such as 168h or 0s, or "forever". Its value may change, but it
 	// cannot be added to a pool or taken off it.
 	// +kubebuilder:validation:MaxLength=32
@@ -106,7 +107,9 @@ type IPPoolSpec struct {
 	// holds. The agent carries this out.
 	Masquerade *bool `json:"masquerade,omitempty"`
 
-	// WhenFull says what becomes of a pod for which the pool has no address.
+	// WhenFull says what becomes of a pod for which the pool has no address. With
+	// Fail the pod waits. With NextPriority it goes on to the pools below, if every
+	// pool that ties with this one says so too.
 	// +kubebuilder:default=Fail
 	WhenFull WhenFull `json:"whenFull,omitempty"`
 
@@ -154,7 +157,8 @@ type Subnet struct {
 	Zone string `json:"zone,omitempty"`
 
 	// Exclude lists what is never handed out: addresses, CIDRs, and ranges
-	// such as 10.50.1.10-10.50.1.20.
+	// such as 10.50.1.10-10.50.1.20. It also binds the pools that tie with this
+	// one, and those that a pod goes on to when this one is full.
 	// +kubebuilder:validation:MaxItems=256
 	// +kubebuilder:validation:items:MaxLength=91
 	// +kubebuilder:validation:items:XValidation:rule="isIP(self) || isCIDR(self) || (self.contains('-') && self.split('-', 2).all(end, isIP(end)))",message="must be an address, a CIDR, or a range such as 10.50.1.10-10.50.1.20"
@@ -197,8 +201,8 @@ const (
 	// ConditionOverlapsPool is True while a subnet lies inside or around that of
 	// a pool for other nodes.
 	ConditionOverlapsPool = "OverlapsPool"
-	// ConditionPodSubnetKnown is False while nodes claim no extra blocks for want
-	// of ipam.podSubnet. Only a pool with a nodeMaskSize has it.
+	// ConditionPodSubnetKnown is False while nodes claim nothing because they lack
+	// ipam.podSubnet. Only a pool with a nodeMaskSize or retain has it.
 	ConditionPodSubnetKnown = "PodSubnetKnown"
 )
 
@@ -222,12 +226,12 @@ type IPPoolStatus struct {
 	// +optional
 	AddressesUsed *int64 `json:"addressesUsed,omitempty"`
 
-	// AddressesTotal is addressesUsed and the addresses that are free, in the
-	// nodes' blocks and podCIDRs and in the blocks that are still to be claimed.
+	// AddressesTotal is addressesUsed plus the free addresses, including those of
+	// the blocks that no node has claimed yet.
 	// +optional
 	AddressesTotal *int64 `json:"addressesTotal,omitempty"`
 
-	// Families has those two counts for each IP family of the pool.
+	// Families counts the used and total addresses in each IP family of the pool.
 	// +optional
 	// +listType=atomic
 	Families []FamilyUsage `json:"families,omitempty"`
@@ -253,13 +257,14 @@ type IPPoolStatus struct {
 	NodeAddresses []string `json:"nodeAddresses"`
 
 	// NodeAddressesTime is when the controller last confirmed nodeAddresses. It
-	// does so every 5 minutes for a pool that has blocks and any such address.
-	// Once it is 15 minutes old, nodes list the Nodes for themselves.
+	// does so every 5 minutes if there are any, and the pool has a nodeMaskSize or
+	// retain. Once it is 15 minutes old, nodes list the Nodes for themselves.
 	// +optional
 	NodeAddressesTime *metav1.Time `json:"nodeAddressesTime,omitempty"`
 
-	// Conditions holds the conditions Available, Valid, OverlapsNodes, OverlapsPool
-	// and PodSubnetKnown.
+	// Conditions say what is wrong with the pool, if anything. Available, Valid and
+	// PodSubnetKnown should be True. OverlapsNodes and OverlapsPool are True if a
+	// subnet overlaps a machine's address or the subnet of a pool for other nodes.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
@@ -273,8 +278,8 @@ type FamilyUsage struct {
 	// Used counts the addresses that pods have, or that are retained for them.
 	Used int64 `json:"used"`
 
-	// Total adds those that are free. Of an IPv6 block it counts the 65,536 that
-	// are given without a request, and it stops at 2^53.
+	// Total counts the used and the free addresses, up to 2^53. An IPv6 block counts
+	// as 65,536 at most, as the rest of it is given only on request.
 	Total int64 `json:"total"`
 }
 

@@ -5,17 +5,17 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // RetainForever is the value of a pool's retain under which no address expires.
 const RetainForever = "forever"
 
-// NodeRetained is the spec.node of a retained address: an IPBlock of one address
-// that a pool with retain has given. No Node can have this name, and the block
-// has no owner, no [LabelNode] and no [LabelPodCIDR], so a release that knows
-// nothing of retain keeps off the address and leaves the block alone.
+// NodeRetained is the spec.node of a retained address, which is an IPBlock of one
+// address from a pool with retain. No Node can have this name, and the block has no
+// owner, no [LabelNode] and no [LabelPodCIDR]. So a version of ippool-ipam from
+// before retain neither gives out the address nor deletes the block.
 const NodeRetained = "(retained)"
 
 // LabelHolder is the label by which a holder's addresses are listed. Its value
 // is a hash of spec.holder.
 const LabelHolder = Group + "/holder"
 
-// Holder says whose a retained address is, on whichever node.
+// Holder names the pod and interface that a retained address follows from node to node.
 type Holder struct {
 	// Pod is NAMESPACE/NAME, or the container's ID if the runtime named no pod.
 	// +kubebuilder:validation:MinLength=1
@@ -31,21 +31,24 @@ type Holder struct {
 	Interface string `json:"interface"`
 }
 
-// IPBlockStatus says where a retained address is in use, or since when it is
-// not. It is no subresource, so that an address is created already attached.
+// IPBlockStatus says where a retained address is in use, or when it was released.
+// A node's block has no status. It is not a subresource, so that an address can be
+// created and attached in one write.
 type IPBlockStatus struct {
-	// Attachment is the one sandbox that may use the address.
+	// Attachment names the one pod sandbox that may use the address. It is unset
+	// after a release.
 	Attachment *Attachment `json:"attachment,omitempty"`
 
-	// KeptFor is set if the address is kept for its holder after a release, as a
-	// StatefulSet pod's is. It is a copy of the pool's retain, which overrides it.
+	// KeptFor is how long the address is kept for its holder after a release. Only a
+	// StatefulSet's pod has it. It is a copy of the pool's retain, and the pool's
+	// current value is the one that counts.
 	// +kubebuilder:validation:MaxLength=32
 	KeptFor string `json:"keptFor,omitempty"`
 
 	// Released is when the address was detached.
 	Released *metav1.Time `json:"released,omitempty"`
 
-	// Expires shows released plus keptFor, or "never". Nothing is decided by it.
+	// Expires is released plus keptFor, or "never". It is only for display.
 	// +kubebuilder:validation:MaxLength=32
 	Expires string `json:"expires,omitempty"`
 
@@ -54,7 +57,7 @@ type IPBlockStatus struct {
 	Verified bool `json:"verified,omitempty"`
 }
 
-// Attachment names a sandbox, and the machine that answers for it.
+// Attachment names a pod sandbox, and the machine on which it runs.
 type Attachment struct {
 	// Node is the name of the Node on which the sandbox runs.
 	// +kubebuilder:validation:MinLength=1
