@@ -96,6 +96,17 @@ func (p *pool) addressesIn(zone string) iprange.Set {
 	return iprange.OfPrefixes(cidrs...).Without(p.excluded)
 }
 
+func (p *pool) gateways() (all []netip.Addr) {
+	for _, s := range p.subnets {
+		if s.Gateway.IsValid() {
+			all = append(all, s.Gateway)
+		} else if s.Retained {
+			all = append(all, s.CIDR.Addr().Next())
+		}
+	}
+	return all
+}
+
 // inPodCIDR reports whether a node may use only what its own podCIDR has of s.
 func (s Subnet) inPodCIDR() bool { return s.NodeMaskSize == 0 && !s.Retained }
 

@@ -2,14 +2,18 @@ package selector
 
 import (
 	"math"
+	"net/netip"
 	"slices"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/iprange"
 )
 
 // Relevant returns a subset of pools, usually a small one, that gives the same
 // [Decision.Tiers] as all of them for every pod on node, under any Options. It
 // looks only at the node's labels, so the subset holds for any podCIDRs.
 // Verdicts and warnings cover only the pools that are kept, which include
-// every broken one.
+// every broken one. The subset also has all the [Set.Gateways] that lie in a
+// subnet from which the node may give retained addresses.
 func Relevant(node Node, pools []Pool) []Pool {
 	set := Compile(pools, Options{})
 	ranked := slices.DeleteFunc(set.pools, func(p *pool) bool { return p.builtin })
@@ -29,17 +33,35 @@ func Relevant(node Node, pools []Pool) []Pool {
 	}
 
 	// A network must stay named, or it would fall back on the general pools.
-	named := map[string]bool{}
+	named, shown := map[string]bool{}, map[netip.Addr]bool{}
+	retained := retainedSubnets(kept)
+	isNewNetwork := func(network string) bool { return !named[network] }
+	isNewGateway := func(ip netip.Addr) bool { return !shown[ip] && retained.Overlaps(iprange.Single(ip)) }
 	var relevant []Pool
 	for i, p := range slices.Concat(kept, rest) {
-		if i < len(kept) || len(p.faults) > 0 || slices.ContainsFunc(p.networks, func(n string) bool { return !named[n] }) {
+		if i < len(kept) || len(p.faults) > 0 || slices.ContainsFunc(p.networks, isNewNetwork) || slices.ContainsFunc(p.gateways(), isNewGateway) {
 			relevant = append(relevant, p.Pool)
 			for _, network := range p.networks {
 				named[network] = true
 			}
+			for _, ip := range p.gateways() {
+				shown[ip] = true
+			}
 		}
 	}
 	return relevant
+}
+
+func retainedSubnets(pools []*pool) iprange.Set {
+	var cidrs []netip.Prefix
+	for _, p := range pools {
+		for _, s := range p.subnets {
+			if s.Retained {
+				cidrs = append(cidrs, s.CIDR)
+			}
+		}
+	}
+	return iprange.OfPrefixes(cidrs...)
 }
 
 // floors holds, for a scope, the priority below which none of its pods on

@@ -71,6 +71,16 @@ func (s *Set) Problems() []Problem {
 	return all
 }
 
+// Gateways returns the gateways that serve a whole subnet, which is flat or is of a
+// pool with retain. No IPBlock stands for one, so a pool that overlaps the subnet
+// must be kept from giving it to a pod.
+func (s *Set) Gateways() (all []netip.Addr) {
+	for _, p := range s.pools {
+		all = append(all, p.gateways()...)
+	}
+	return all
+}
+
 // GivesInBlocks reports whether any pool has ip in a subnet that it cuts into
 // blocks, and does not exclude it.
 func (s *Set) GivesInBlocks(ip netip.Addr) bool {
