@@ -160,9 +160,15 @@ func collectFields(v reflect.Value, fields map[string]reflect.Value) {
 	}
 }
 
+// mostAdvised is the longest list of words that fits in an error.
+const mostAdvised = 8
+
 func advise(word string, known []string) string {
 	if nearest, ok := suggest.Nearest(word, known); ok {
 		return fmt.Sprintf("did you mean %q?", nearest)
+	}
+	if len(known) > mostAdvised {
+		return "correct or remove it"
 	}
 	return "use one of " + strings.Join(known, ", ")
 }

@@ -46,7 +46,7 @@ func Read(paths ...string) ([]File, error) {
 
 			data, err := textfile.Read(name, budget)
 			if errors.Is(err, textfile.ErrTooLarge) {
-				return nil, fmt.Errorf("%q takes the manifests past the limit of %d MiB; keep only Nodes, pools and blocks in them", name, maxBytes>>20)
+				return nil, fmt.Errorf("%q takes the manifests past the limit of %d MiB; remove the objects that this node does not need", name, maxBytes>>20)
 			}
 			if err != nil {
 				return nil, err
