@@ -125,7 +125,7 @@ func CheckPrefix(subnet netip.Prefix, nodeMask int) []Finding {
 			subnet, nodeMask, bits))
 	case nodeMask-bits > maxMaskGap:
 		findings = append(findings, violation(RuleMaskGap,
-			"%s is %d bits shorter than the node mask /%d, and the limit is %d; use a /%d or smaller, or a node mask of at most %d",
+			"%s is %d bits shorter than a node's /%d (the limit is %d); use a /%d or smaller, or a node mask of at most %d",
 			subnet, nodeMask-bits, nodeMask, maxMaskGap, nodeMask-maxMaskGap, bits+maxMaskGap))
 	}
 	if siteLocal := netip.MustParsePrefix("fec0::/10"); siteLocal.Contains(subnet.Addr()) {

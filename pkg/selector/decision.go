@@ -26,18 +26,18 @@ type Tier struct {
 	Pools    []string `json:"pools"`             // the default pool first, then by name
 	Subnets  []Subnet `json:"subnets,omitempty"` // by pool, then as written; dropped ones too
 	Routes   []Route  `json:"routes,omitempty"`
-	// Broken, unless empty, forbids using the tier or going past it. It has
-	// the problems of the tier's pools, and of pools that might have beaten or
-	// joined them if their selectors were readable.
+	// Broken has the problems of the tier's pools, and of pools that might have
+	// beaten or joined them if their selectors were readable. If there are any,
+	// the pod may use neither this tier nor a later one.
 	Broken []Problem `json:"broken,omitempty"`
 	// NextPriority is whether all the pools give way when they are full.
 	NextPriority bool     `json:"nextPriority,omitempty"`
 	Disabled     []string `json:"disabled,omitempty"` // those of Pools that are disabled
 }
 
-// Families reports the IP families in which the tier owes a pod an address.
-// Only subnets of other zones do not count: a family whose subnets are dropped
-// for another reason is full, not absent.
+// Families reports the IP families in which the tier must give a pod an address.
+// Subnets of other zones do not count. Subnets that are dropped for any other
+// reason do, so their family is full rather than absent.
 func (t Tier) Families() (ipv4, ipv6 bool) {
 	for _, s := range t.Subnets {
 		if s.Dropped != OtherZone {
@@ -62,10 +62,11 @@ type Subnet struct {
 	// TakesRequests says that the pool has retain and a condition on namespaces, so
 	// that its pods may ask for the subnet's addresses by annotation.
 	TakesRequests bool `json:"-"`
-	// Allowed is CIDR, cut to the node's podCIDR unless NodeMaskSize or Retained is set,
-	// without what this tier or a higher one excludes and what is reserved for
-	// other namespaces. Network, gateway and broadcast addresses are left to
-	// the allocator. It is never nil, and empty if the subnet is dropped.
+	// Allowed is the part of CIDR that the pod may use. It lacks what this tier or
+	// a higher one excludes, and what is reserved for other pods. Without
+	// NodeMaskSize or Retained it is also cut to the node's podCIDR. Network,
+	// gateway and broadcast addresses are still in it, for the allocator to skip.
+	// It is never nil, and is empty if the subnet is dropped.
 	Allowed *netipx.IPSet `json:"-"`
 	Dropped Reason        `json:"dropped,omitempty"` // empty if the subnet is usable
 }

@@ -9,12 +9,12 @@ type Doubt struct {
 	// Namespace says that the namespace's labels are the ones to learn next.
 	// Otherwise they are the pod's.
 	Namespace bool
-	// Sure is how many of the tiers may be used without them.
+	// Sure counts the tiers, from the first, that may be used without the labels.
 	Sure int
 }
 
-// Doubt returns what stands between a real pod and the tiers that [Match.Tiers]
-// has given for it, or nil if no labels could change them.
+// Doubt says which labels must be learnt before tiers can be relied on, or returns
+// nil if no labels could change them. tiers must be the result of [Match.Tiers] for w.
 func (m *Match) Doubt(tiers []Tier, w Workload) *Doubt {
 	pod, scope := w.subject(), m.set.scopeOf(w.Network)
 	var first *Doubt

@@ -39,9 +39,9 @@ func LabelsOf(set map[string]string) Labels {
 	return newLabels(exactly, pairs)
 }
 
-// Meeting stands for all the objects that a selector matches. It meets only the
-// requirements that the selector spells out, so a pool that it loses to beats
-// that selector's pool for every real pod. An empty selector gives the zero Labels.
+// Meeting returns Labels that stand for every object that a selector matches. They
+// meet the selector's own requirements and no others, so any pool that selects them
+// also selects each of those objects. An empty selector gives the zero Labels.
 func Meeting(selector string) Labels {
 	c, _ := parseCondition(selector)
 	if !c.isSet() {

@@ -11,8 +11,8 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/iprange"
 )
 
-// An Overlap is a subnet for some nodes that lies inside a larger subnet for
-// other nodes, so that the pods of those may get addresses in it.
+// An Overlap is one pool's subnet that lies inside a larger subnet of a pool for
+// other nodes. Pods on both groups of nodes may then get addresses in Inner.
 type Overlap struct {
 	InnerPool string       `json:"innerPool"`
 	Inner     netip.Prefix `json:"inner"`
@@ -22,8 +22,8 @@ type Overlap struct {
 
 // String names both pools, the harm and the fix.
 func (o Overlap) String() string {
-	return fmt.Sprintf("subnet %[1]s of pool %[2]q lies inside subnet %[3]s of pool %[4]q, which serves other nodes, so pods of both get addresses in %[1]s; "+
-		"move one of the subnets, or add %[1]s to exclude in pool %[4]q", o.Inner, o.InnerPool, o.Outer, o.OuterPool)
+	return fmt.Sprintf("subnet %[1]s of pool %[2]q lies inside subnet %[3]s of pool %[4]q, which serves other nodes, so pods of both get addresses in it; "+
+		"move it, or exclude it in pool %[4]q", o.Inner, o.InnerPool, o.Outer, o.OuterPool)
 }
 
 // Overlaps returns the overlaps that look like mistakes, at most one for each
@@ -99,7 +99,7 @@ func (s *Set) territories() []*territory {
 		}
 	}
 	slices.SortStableFunc(all, func(a, b *territory) int {
-		return cmp.Or(cmp.Compare(a.kind, b.kind), a.cidr.Addr().Compare(b.cidr.Addr()), cmp.Compare(a.cidr.Bits(), b.cidr.Bits()))
+		return cmp.Or(cmp.Compare(a.kind, b.kind), a.cidr.Compare(b.cidr))
 	})
 	for _, t := range all {
 		slices.SortStableFunc(t.tenants, func(a, b tenant) int { return cmp.Compare(a.nodes, b.nodes) })

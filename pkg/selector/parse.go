@@ -74,7 +74,7 @@ func (p parser) parseCondition(field, text, resource string) condition {
 	c, err := parseCondition(text)
 	if err != nil {
 		p.unreadable = true
-		p.fail(field, "%q is not a label selector (%v); write it as for kubectl get %s -l", text, err, resource)
+		p.fail(field, "%q is not a label selector; to see why, try it with kubectl get %s -l", text, resource)
 	}
 	return c
 }
@@ -149,7 +149,7 @@ func (p parser) parseGateway(field, text string, s Subnet) netip.Addr {
 	case err != nil:
 		p.fail(field, "%v", err)
 	case s.inPodCIDR():
-		p.fail(field, "it needs nodeMaskSize, without which pods use the gateway of the node's podCIDR; set that, or remove the gateway")
+		p.fail(field, "it needs nodeMaskSize or retain; set one of them, or remove the gateway")
 	case !s.CIDR.Contains(gateway):
 		p.fail(field, "%s is outside %s; use an address inside it", gateway, s.CIDR)
 	case gateway == s.CIDR.Addr(), gateway.Is4() && gateway == netipx.PrefixLastIP(s.CIDR):
@@ -165,7 +165,7 @@ func (p parser) checkBlocks(field string, s Subnet, flat bool) {
 		if f.Rule == podsubnet.RuleTooSmall || f.Rule == podsubnet.RuleSiteLocal {
 			problem.Field = field + ".cidr"
 		}
-		// No leniency can cut a block from a subnet that is smaller than it.
+		// A block that is larger than its subnet is a fault even under relaxed rules.
 		problem.Size = f.Rule.IsSize() && f.Rule != podsubnet.RuleSmallerThanNode
 		p.report(problem)
 	}

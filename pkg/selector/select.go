@@ -12,17 +12,17 @@ func (s *Set) Select(node Node, pod Pod) Decision {
 	return s.Match(node.Labels).Select(node.PodCIDRs, Workload{Pod: pod})
 }
 
-// Select is [Match.Tiers] with a verdict on every pool, and so takes time in
-// proportion to the whole Set.
+// Select returns the pod's tiers and a verdict on every pool, so it takes time in
+// proportion to the whole Set. [Match.Tiers] is quicker.
 func (m *Match) Select(podCIDRs []netip.Prefix, pod Workload) Decision {
 	d := m.decide(m.set.pools, podCIDRs, pod)
 	d.Warnings = m.set.warnings(d.Tiers)
 	return d
 }
 
-// SelectBriefly is [Match.Select] for going through many kinds of pod. It gives
-// no warnings, and verdicts only on the matching pools that single the pod out,
-// by its namespace, its labels or its network.
+// SelectBriefly is a quicker [Match.Select], for a caller with many kinds of pod.
+// It gives no warnings. It gives verdicts only on the matching pools that select
+// the pod by its namespace, its labels or its network.
 func (m *Match) SelectBriefly(podCIDRs []netip.Prefix, pod Workload) Decision {
 	pools := m.reservingFor(pod.subject())
 	if scope := m.set.scopeOf(pod.Network); scope.named {

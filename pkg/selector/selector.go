@@ -2,8 +2,9 @@
 // addresses. It does no I/O and returns its reasons as data, so that an error
 // message, a log line and an explanation cannot disagree.
 //
-// [Compile] parses the pools once; [Set.Select] then decides for any node and
-// pod. The order in which the pools are given never matters.
+// [Compile] parses the pools once, and [Set.Select] then decides for any node and
+// pod. For pools that select by the labels of pods or namespaces, use [Set.Match]
+// and [Match.Select]. The order in which the pools are given never matters.
 package selector
 
 import (
@@ -45,8 +46,8 @@ type Pool struct {
 	ZoneAliases map[string]string `json:"zoneAliases,omitempty"`
 	// Notes are shown to people, and have no effect.
 	Notes []string `json:"notes,omitempty"`
-	// NodeAddresses are those of Nodes and the API server that the pool's status
-	// lists. Selection leaves them to the allocator.
+	// NodeAddresses are the addresses of Nodes and of the API server that the
+	// pool's status lists. Selection ignores them, so the caller must skip them.
 	NodeAddresses []netip.Addr `json:"nodeAddresses,omitempty"`
 	// NodeAddressesKnown says that the status was made for this very Spec.
 	NodeAddressesKnown bool `json:"nodeAddressesKnown,omitempty"`

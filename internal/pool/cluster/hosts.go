@@ -1,12 +1,10 @@
 package cluster
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
 	"sort"
-	"strings"
 
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
@@ -76,16 +74,12 @@ func (h Hosts) In(subnet netip.Prefix) Hosts {
 func (h Hosts) InAny(subnets []netip.Prefix) Hosts {
 	var inside []Host
 	var last netip.Prefix
-	for _, subnet := range slices.SortedFunc(slices.Values(subnets), outerFirst) {
+	for _, subnet := range slices.SortedFunc(slices.Values(subnets), netip.Prefix.Compare) {
 		if !last.Overlaps(subnet) {
 			inside, last = append(inside, h.In(subnet)...), subnet
 		}
 	}
 	return inside
-}
-
-func outerFirst(a, b netip.Prefix) int {
-	return cmp.Or(a.Addr().Compare(b.Addr()), cmp.Compare(a.Bits(), b.Bits()))
 }
 
 // WithoutGateway leaves out the gateway of a node's routed podCIDR or block. The
@@ -103,15 +97,13 @@ func (h Hosts) Prefixes() []netip.Prefix {
 	return prefixes
 }
 
-// String names the first few, as a message must fit in an Event.
+// String names the first host and counts the rest, to keep a message short.
 func (h Hosts) String() string {
-	const most = 3
-	var texts []string
-	for _, host := range h[:min(len(h), most)] {
-		texts = append(texts, host.String())
+	switch len(h) {
+	case 0:
+		return ""
+	case 1:
+		return h[0].String()
 	}
-	if len(h) > most {
-		texts = append(texts, fmt.Sprintf("and %d more", len(h)-most))
-	}
-	return strings.Join(texts, ", ")
+	return fmt.Sprintf("%s and %d more", h[0], len(h)-1)
 }

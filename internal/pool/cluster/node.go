@@ -20,6 +20,12 @@ const maxNodeAddresses = 8
 // TaintOutOfService is an operator's word that a Node's machine is off.
 const TaintOutOfService = "node.kubernetes.io/out-of-service"
 
+// IsExhaustedTaint reports whether a taint is the one that the controller keeps
+// on a full node. A taint with that key and another effect is an operator's own.
+func IsExhaustedTaint(key, effect string) bool {
+	return key == v1alpha1.TaintExhausted && effect == "NoSchedule"
+}
+
 // Node is a Kubernetes Node. Its podCIDRs stay text until [Node.Parse], so
 // that a bad one harms only that node.
 type Node struct {
@@ -92,7 +98,7 @@ func (w WireNode) Node() Node {
 	}
 	for _, taint := range w.Spec.Taints {
 		n.OutOfService = n.OutOfService || taint.Key == TaintOutOfService
-		n.Exhausted = n.Exhausted || taint.Key == v1alpha1.TaintExhausted && taint.Effect == "NoSchedule"
+		n.Exhausted = n.Exhausted || IsExhaustedTaint(taint.Key, taint.Effect)
 	}
 	for _, a := range w.Status.Addresses {
 		addr, err := netip.ParseAddr(a.Address)

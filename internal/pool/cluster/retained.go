@@ -110,8 +110,8 @@ func (r Retained) IsAttachedTo(node Node) bool {
 	return r.IsAttached() && a.Node == node.Name && (a.NodeUID == node.UID || a.BootID != "" && a.BootID == node.BootID)
 }
 
-// Under returns r with the KeptFor that its pool has now. If pools lack that
-// pool, or its retain cannot be read, the last known value stands.
+// Under returns r with KeptFor set to its pool's current retain. If the pool is
+// missing, or its retain cannot be read, the last known value stands.
 func (r Retained) Under(pools []selector.Pool) Retained {
 	i := slices.IndexFunc(pools, func(p selector.Pool) bool { return p.Name == r.Pool })
 	if i < 0 || r.KeptFor == "" {

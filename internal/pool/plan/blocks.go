@@ -34,9 +34,9 @@ func (d draft) addBlocks(need *Need, s selector.Subnet) {
 			conflict = true
 		case !hasGateway(s, r):
 			need.Obstacles = append(need.Obstacles, NewObstacle(Unusable, s, fmt.Sprintf(
-				"gives nothing more from block %s, as its gateway %s is excluded or in use", b.CIDR, r.Gateway)))
+				"gives nothing more from block %s, as its gateway %s is excluded or in use; correct the pool", b.CIDR, r.Gateway)))
 		default:
-			need.add(s, r)
+			need.add(s, b.CIDR, r)
 		}
 	}
 
@@ -55,7 +55,7 @@ func (d draft) addBlocks(need *Need, s selector.Subnet) {
 		need.Claimable = append(need.Claimable, free)
 	case used.isEmpty():
 		need.Obstacles = append(need.Obstacles, NewObstacle(Unusable, s, fmt.Sprintf(
-			"has no /%d block with both a gateway and an address for a pod; a block's first host is its gateway, so take that out of exclude", s.NodeMaskSize)))
+			"has no /%d block with both a gateway and a pod's address; a block's first host is its gateway, so do not exclude it", s.NodeMaskSize)))
 	}
 	if !used.isEmpty() {
 		need.Obstacles = append(need.Obstacles, NewObstacle(Unusable, s, Avoids(s, used)))
@@ -68,10 +68,11 @@ func Avoids(s selector.Subnet, inUse fmt.Stringer) string {
 	if s.Gateway.IsValid() {
 		return fmt.Sprintf("skips the addresses that are in use: %s", inUse)
 	}
+	harm := "gives no block that overlaps"
 	if s.Retained {
-		return fmt.Sprintf("cannot be routed, as it overlaps %s; use a subnet outside the nodes' own networks, or set gateway for a flat segment", inUse)
+		harm = "cannot be routed, as it overlaps"
 	}
-	return fmt.Sprintf("gives no block that overlaps %s; use a subnet outside the nodes' own networks, or set gateway for a flat segment", inUse)
+	return fmt.Sprintf("%s %s; move it outside the nodes' own networks, or set gateway", harm, inUse)
 }
 
 // AllSubnets returns a pool's subnets as a node would see them if all of them applied to it.
@@ -117,13 +118,13 @@ func CanServe(conf *netconf.Config, s selector.Subnet, block netip.Prefix) bool 
 }
 
 // hasGateway reports whether a block's gateway may be used. A flat segment has
-// one already. That of a routed block is put on the node, so it must be ours to give.
+// one already. A routed block's gateway is put on the node, so the pool must allow it.
 func hasGateway(s selector.Subnet, r alloc.Range) bool {
 	return s.Gateway.IsValid() || r.Allowed.Contains(r.Gateway)
 }
 
-// CanRoute reports whether s allows a routed block its gateway, and any of its
-// addresses but that, its network and its broadcast.
+// CanRoute reports whether s allows a routed block's gateway, and at least one
+// address for a pod.
 func CanRoute(s selector.Subnet, block netip.Prefix) bool {
 	gateway, last := block.Addr().Next(), netipx.PrefixLastIP(block)
 	if last.Is4() {
@@ -132,7 +133,7 @@ func CanRoute(s selector.Subnet, block netip.Prefix) bool {
 	return s.Allowed.Contains(gateway) && (s.Allowed.Contains(gateway.Next()) || s.Allowed.OverlapsRange(netipx.IPRangeFrom(gateway.Next(), last)))
 }
 
-// HasAnyBlock is false if no block of s could serve a pod, whoever holds what.
+// HasAnyBlock reports whether some block of s could serve a pod if it were free.
 func HasAnyBlock(s selector.Subnet) bool { return anyBlockIn(s, s.Allowed.Ranges()) }
 
 func anyBlockIn(s selector.Subnet, allowed iprange.Set) bool {

@@ -15,8 +15,8 @@ func (p Plan) IsExtraBlock(subnet netip.Prefix) bool {
 	return p.Node != "" && slices.Contains(p.onNode, subnet) && !slices.ContainsFunc(p.podGateways, subnet.Overlaps)
 }
 
-// SpansNodes reports whether a subnet is a routed one of a pool with retain. One
-// that is also the node's own, by a mistake in the pools, does not.
+// SpansNodes reports whether a subnet is a routed one of a pool with retain. It is
+// false if, by a mistake in the pools, the subnet is also the node's podCIDR or block.
 func (p Plan) SpansNodes(subnet netip.Prefix) bool {
 	return slices.Contains(p.spanning, subnet) && !slices.Contains(p.onNode, subnet)
 }
@@ -26,7 +26,7 @@ func (p Plan) IsExtraSubnet(subnet netip.Prefix) bool {
 	return p.IsExtraBlock(subnet) || p.SpansNodes(subnet)
 }
 
-// HasExtraSubnets reports whether the node may have any.
+// HasExtraSubnets reports whether the node may have a subnet for which [Plan.IsExtraSubnet] holds.
 func (p Plan) HasExtraSubnets() bool {
 	return len(p.spanning) > 0 || slices.ContainsFunc(p.onNode, p.IsExtraBlock)
 }
@@ -40,7 +40,8 @@ func (p Plan) PodGateway(family netip.Prefix) netip.Prefix {
 	return netip.Prefix{}
 }
 
-// GatewayBefore is [Plan.PodGateway], unless a block could not follow that on a bridge.
+// GatewayBefore returns the podCIDR's gateway, which goes on a bridge before a block's.
+// It is invalid for an IPv4 block that is larger than the podCIDR, as that must go first.
 func (p Plan) GatewayBefore(block netip.Prefix) netip.Prefix {
 	gateway := p.PodGateway(block)
 	if block.Addr().Is4() && block.Bits() < gateway.Bits() {
@@ -79,7 +80,7 @@ func FitsBridge(s selector.Subnet, blockBits int, first netip.Prefix) bool {
 	return blockBits >= first.Bits()
 }
 
-// bridgeSubnets returns those of the network's gateway bridge, if they bear on a need.
+// bridgeSubnets returns the subnets of the network's gateway bridge. They matter only for IPv4.
 func (d draft) bridgeSubnets(need *Need) []netip.Prefix {
 	if !need.IPv4 || d.conf.GatewayBridge == "" || d.local.Bridge == nil {
 		return nil
@@ -88,13 +89,10 @@ func (d draft) bridgeSubnets(need *Need) []netip.Prefix {
 }
 
 func bridgeConflict(s selector.Subnet, bridge string, first netip.Prefix) Obstacle {
-	fix := fmt.Sprintf("takes no larger block beside that; raise nodeMaskSize to %d or more", first.Bits())
 	if s.Gateway.IsValid() {
-		fix = "cannot also be on a flat segment; remove the subnet's gateway, or name another network in spec.networks"
+		return NewObstacle(BridgeConflict, s, fmt.Sprintf(
+			"is a flat segment, but bridge %q is the gateway of %s; remove the subnet's gateway, or use another network", bridge, first))
 	}
-	what := "an extra block"
-	if s.Retained {
-		what = "an address"
-	}
-	return NewObstacle(BridgeConflict, s, fmt.Sprintf("cannot give %s, as bridge %q is the gateway of %s and %s", what, bridge, first, fix))
+	return NewObstacle(BridgeConflict, s, fmt.Sprintf(
+		"has blocks that are too large, as bridge %q is the gateway of %s; raise nodeMaskSize to %d or more", bridge, first, first.Bits()))
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"go4.org/netipx"
 
@@ -23,7 +22,7 @@ type Link struct {
 
 func (l Link) String() string { return fmt.Sprintf("%s (this node's link %q)", l.Address, l.Name) }
 
-// inUse is what a subnet has that is in use as something else.
+// inUse is the addresses in a subnet that machines already use.
 type inUse struct {
 	hosts cluster.Hosts
 	links []Link
@@ -39,7 +38,7 @@ func (l Local) inUse(s selector.Subnet) (inUse, error) {
 }
 
 // within returns what bears on a part of a subnet. A flat subnet is meant to
-// share a segment, so of a link only the address itself is in its way.
+// share a segment, so it avoids only a link's address, not the link's whole subnet.
 func (u inUse) within(s selector.Subnet, part netip.Prefix) inUse {
 	inside := inUse{hosts: u.hosts.In(part)}
 	for _, link := range u.links {
@@ -63,8 +62,12 @@ func (u inUse) prefixes() []netip.Prefix {
 	return prefixes
 }
 
+// String names the links only if there is no host, as the node's own address is usually both.
 func (u inUse) String() string {
-	return strings.Trim(u.hosts.String()+", "+brief(u.links, ", ", Link.String), ", ")
+	if len(u.hosts) > 0 {
+		return u.hosts.String()
+	}
+	return brief(u.links, Link.String)
 }
 
 func without(set *netipx.IPSet, prefixes []netip.Prefix) *netipx.IPSet {
@@ -88,7 +91,8 @@ func Avoiding(s selector.Subnet, prefixes []netip.Prefix) selector.Subnet {
 	return s
 }
 
-// InTheWay returns the hosts that cost a subnet something that it has not excluded anyway.
+// InTheWay returns the hosts that keep a subnet from giving an address or a block
+// that it would otherwise give.
 func InTheWay(s selector.Subnet, hosts cluster.Hosts) cluster.Hosts {
 	return slices.DeleteFunc(slices.Clone(hosts.In(s.CIDR)), func(h cluster.Host) bool {
 		if s.Gateway.IsValid() {
@@ -105,12 +109,12 @@ func (d draft) addPodRange(need *Need, s selector.Subnet, r netconf.Range) {
 	i := slices.IndexFunc(hosts, func(h cluster.Host) bool { return h.Addr == r.Gateway && h.Node != d.Name })
 	if i >= 0 && len(d.conf.RangeSets) == 0 {
 		need.Obstacles = append(need.Obstacles, NewObstacle(Unusable, s, fmt.Sprintf(
-			"gives nothing from podCIDR %s, whose gateway would take the address %s; give the Node a podCIDR outside the nodes' own network", r.Subnet, hosts[i])))
+			"gives nothing, as the podCIDR's gateway would take the address %s; give the Node another podCIDR", hosts[i])))
 		return
 	}
 	part := d.podRange(r, s.Pool, s.Allowed)
 	part.Allowed = without(part.Allowed, hosts.Prefixes())
-	need.add(s, part)
+	need.add(s, r.Subnet, part)
 }
 
 // inBlock returns what is in use in a block that the node holds.
@@ -128,9 +132,9 @@ func (n *Node) inBlock(u inUse, s selector.Subnet, block netip.Prefix) inUse {
 	return u
 }
 
-// Keeps is like [Node.Uses], and also requires a block that the node might
-// claim today. One that it would not claim is returned once it is empty. The
-// subnet is as a new block may use it.
+// Keeps reports whether the node should keep a block that is empty: some pod
+// could use it, and the node would claim it today. It also returns the block's
+// subnet, less what a new block must avoid.
 func (n *Node) Keeps(b cluster.Block, local Local) (selector.Subnet, bool) {
 	s, used := n.Uses(b)
 	if !used {

@@ -7,9 +7,9 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
-// Describe returns a lease with the subnet, gateway and pool that it lacks if
-// host-local made it, and the step that it is from. It also reports whether
-// the plan could still give all its addresses.
+// Describe fills in the subnet, gateway and pool, which a lease from host-local
+// lacks. It also returns the step that the lease is from, and whether the plan
+// could still give all its addresses.
 func (p Plan) Describe(lease alloc.Lease) (described alloc.Lease, from Step, current bool) {
 	lease.Addresses, current = slices.Clone(lease.Addresses), true
 	for i, a := range lease.Addresses {

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/config/netconf"
-	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
 
@@ -15,7 +14,7 @@ type Obstacle struct {
 	Kind   ObstacleKind `json:"-"`
 	Pool   string       `json:"pool"`
 	Subnet netip.Prefix `json:"subnet"`
-	// Text completes the sentence "the subnet ...", with the fix.
+	// Text completes the sentence "the subnet ...". It ends with the fix, unless the subnet is just full.
 	Text string `json:"reason"`
 }
 
@@ -37,6 +36,8 @@ func (o Obstacle) String() string {
 	return fmt.Sprintf("subnet %s of pool %q %s", o.Subnet, o.Pool, o.Text)
 }
 
+func (o Obstacle) isExhausted() bool { return o.Kind == Exhausted }
+
 // NewObstacle returns an obstacle in a subnet.
 func NewObstacle(kind ObstacleKind, s selector.Subnet, text string) Obstacle {
 	return Obstacle{Kind: kind, Pool: s.Pool, Subnet: s.CIDR, Text: text}
@@ -48,23 +49,28 @@ func NoFreeBlock(s selector.Subnet) Obstacle {
 }
 
 func dropped(s selector.Subnet) Obstacle {
-	if s.Dropped == selector.PoolDisabled {
-		return NewObstacle(Exhausted, s, "is closed, as the pool is disabled")
+	text := "is " + string(s.Dropped)
+	switch s.Dropped {
+	case selector.PoolDisabled:
+		return NewObstacle(Exhausted, s, text)
+	case selector.OutsidePodCIDR:
+		return NewObstacle(Unusable, s, text+"; set one")
+	default:
+		return NewObstacle(Unusable, s, text+"; add another subnet")
 	}
-	return NewObstacle(Unusable, s, "is "+string(s.Dropped))
 }
 
-func empty(s selector.Subnet, r alloc.Range) Obstacle {
-	return NewObstacle(Unusable, s, fmt.Sprintf(
-		"has nothing in %s but network, gateway and broadcast addresses, exclusions and ipam.serviceSubnet", r.Subnet))
+// empty returns the obstacle of a part of s that has no address for a pod.
+func empty(s selector.Subnet, part netip.Prefix) Obstacle {
+	return NewObstacle(Unusable, s, fmt.Sprintf("has no address for a pod in %s; widen it, or check what is excluded, in use or in ipam.serviceSubnet", part))
 }
 
-// claimObstacle says why the network may claim nothing of s in the cluster, if it may not.
+// claimObstacle reports whether the network's settings forbid every claim in s, and why.
 func claimObstacle(conf *netconf.Config, s selector.Subnet) (Obstacle, bool) {
 	claims, underManifests := "extra blocks", "gives only the IPBlocks listed for this node in the manifests; add one"
 	if s.Retained {
 		claims = "retained addresses"
-		underManifests = "gives no address under ipam.manifests, as retain needs the API server; set ipam.kubeconfig instead, or use a pool without retain"
+		underManifests = "gives no address under ipam.manifests, as retain needs the API server; set ipam.kubeconfig instead"
 	}
 	var text string
 	switch {
@@ -73,9 +79,9 @@ func claimObstacle(conf *netconf.Config, s selector.Subnet) (Obstacle, bool) {
 	case len(conf.PodSubnet) == 0 && !conf.NoPodSubnet:
 		text = "gives " + claims + ` only once ipam.podSubnet is set, to the cluster's pod subnet or "none"`
 	case Within(s.CIDR, conf.PodSubnet...):
-		text = "gives no " + claims + ", as it is inside ipam.podSubnet"
+		text = "gives no " + claims + ", as it is inside ipam.podSubnet; add a subnet outside that"
 	case Within(s.CIDR, conf.ServiceSubnet...):
-		text = "gives no " + claims + ", as it is inside ipam.serviceSubnet"
+		text = "gives no " + claims + ", as it is inside ipam.serviceSubnet; add a subnet outside that"
 	}
 	return NewObstacle(Unusable, s, text), text != ""
 }

@@ -11,8 +11,9 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
 
-// ForRanges is [FromRanges], with the addresses that a request comes to. An
-// offset counts from the first subnet of each range set.
+// ForRanges returns the plan of an ADD on a network that does not use Kubernetes, and
+// the request with its offset turned into addresses. The offset counts from the
+// first subnet of each range set.
 func ForRanges(conf *netconf.Config, request netconf.Request) (p Plan, _ netconf.Request, err error) {
 	for _, set := range conf.RangeSets {
 		if request.Offset != 0 && err == nil {
@@ -22,14 +23,15 @@ func ForRanges(conf *netconf.Config, request netconf.Request) (p Plan, _ netconf
 	return FromRanges(conf).withOrders(), request, err
 }
 
-// ForRequest is [Node.Plan], with the addresses that a request comes to.
+// ForRequest returns the plan of an ADD, and the request with its offset turned
+// into addresses.
 //
 // An offset is served from the podCIDR whichever pool wins, so that a
 // DaemonSet has the same one on every node. What the winners exclude or others
 // reserve stays out of reach.
 //
-// If hasLabels is set, the pod is a real one, and the plan ends where labels of
-// it that are not known yet could make a difference.
+// hasLabels says that the pod is a real one. The plan then ends at the first step
+// that could change once its labels are known.
 func (n *Node) ForRequest(pod selector.Workload, hasLabels bool, local Local, request netconf.Request) (p Plan, _ netconf.Request, err error) {
 	p = n.Plan(pod, local)
 	if hasLabels {

@@ -10,6 +10,9 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
 
+// mostWarnings bounds the pools' problems that a plan repeats.
+const mostWarnings = 2
+
 // A Plan is what an ADD tries for one pod, in order.
 type Plan struct {
 	// Node is empty for a network that has only ranges.
@@ -46,7 +49,8 @@ type Need struct {
 	// Retained are the subnets whose addresses the API server gives one by one. They
 	// come before Ranges, and allow only what a pod on this node may be given.
 	Retained []selector.Subnet
-	// Obstacles say why the step's other subnets of this family are of no use.
+	// Obstacles say why subnets of this family give nothing, or nothing more.
+	// So a subnet with an obstacle may be in the lists above too.
 	Obstacles []Obstacle
 
 	order    *alloc.Order     // of Ranges; nil unless the plan is for an ADD
@@ -79,7 +83,7 @@ func FromRanges(conf *netconf.Config) Plan {
 	for _, set := range conf.RangeSets {
 		need := Need{IPv4: set.Is4()}
 		for _, r := range set {
-			need.add(selector.Subnet{CIDR: r.Subnet}, narrower.podRange(r, "", nil))
+			need.add(selector.Subnet{CIDR: r.Subnet}, r.Subnet, narrower.podRange(r, "", nil))
 			subnets = append(subnets, r.Subnet)
 		}
 		step.Needs = append(step.Needs, need)
@@ -92,8 +96,8 @@ func (n *Node) Plan(pod selector.Workload, local Local) Plan {
 	return n.PlanOf(n.match.Select(n.PodCIDRs, n.onNetwork(pod)), local)
 }
 
-// BriefPlan is [Node.Plan] by [selector.Match.SelectBriefly]. Use it to go
-// through many kinds of pod, as it does not visit every pool for each.
+// BriefPlan is like [Node.Plan], but uses [selector.Match.SelectBriefly]. It suits
+// a caller with many kinds of pod, as it does not visit every pool for each.
 func (n *Node) BriefPlan(pod selector.Workload, local Local) Plan {
 	return n.PlanOf(n.match.SelectBriefly(n.PodCIDRs, n.onNetwork(pod)), local)
 }
@@ -113,8 +117,9 @@ func (n *Node) PlanOf(decision selector.Decision, local Local) Plan {
 	for _, b := range local.Blocks {
 		p.onNode = append(p.onNode, b.CIDR)
 	}
-	if problems := decision.Warnings; len(problems) > 0 {
-		p.Warnings = append(p.Warnings, brief(problems, "; ", selector.Problem.String))
+	// Every ADD logs these, and ippoolctl lists the rest.
+	for _, problem := range decision.Warnings[:min(len(decision.Warnings), mostWarnings)] {
+		p.Warnings = append(p.Warnings, problem.String())
 	}
 	d := n.newDraft(local)
 	for _, tier := range decision.Tiers {
@@ -168,20 +173,25 @@ func (d draft) addSubnet(need *Need, s selector.Subnet) {
 		d.addRetained(need, s)
 		return
 	}
-	// This serves subnets with blocks too: the podCIDR may be one of them.
+	// A subnet with blocks may have the podCIDR too, as the controller cuts podCIDRs from it.
+	inRange := false
 	for _, r := range d.podRanges {
 		if d.read(s.Allowed).Overlaps(r.Bounds) {
 			d.addPodRange(need, s, r)
+			inRange = true
 		}
 	}
 	if s.NodeMaskSize != 0 {
 		d.addBlocks(need, s)
+	} else if !inRange {
+		need.Obstacles = append(need.Obstacles, NewObstacle(Unusable, s, "has no address between rangeStart and rangeEnd of ipam.ranges; widen the subnet or the range"))
 	}
 }
 
-func (need *Need) add(s selector.Subnet, r alloc.Range) {
+// add adds r, which is what s gives of a podCIDR or a block.
+func (need *Need) add(s selector.Subnet, part netip.Prefix, r alloc.Range) {
 	if r.IsEmpty() {
-		need.Obstacles = append(need.Obstacles, empty(s, r))
+		need.Obstacles = append(need.Obstacles, empty(s, part))
 		return
 	}
 	need.Ranges = append(need.Ranges, r)

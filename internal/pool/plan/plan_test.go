@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"go4.org/netipx"
-	"sigs.k8s.io/yaml"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/config/netconf"
 	"github.com/ippool-ipam/ippool-ipam/internal/pool/cluster"
@@ -32,11 +31,7 @@ func newNode(t *testing.T, ipamKeys, podCIDR string, pools ...selector.Pool) (*p
 // mustNode returns a node with the podCIDR 10.244.1.0/24 and the pool "p".
 func mustNode(t *testing.T, ipamKeys, spec string) *plan.Node {
 	t.Helper()
-	pool := selector.Pool{Name: "p"}
-	if err := yaml.UnmarshalStrict([]byte("{"+spec+"}"), &pool.Spec); err != nil {
-		t.Fatal(err)
-	}
-	n, err := newNode(t, ipamKeys, "10.244.1.0/24", pool)
+	n, err := newNode(t, ipamKeys, "10.244.1.0/24", poolsOf(t, "p "+spec)...)
 	if err != nil {
 		t.Fatal(err)
 	}

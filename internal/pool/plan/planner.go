@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/config/netconf"
+	"github.com/ippool-ipam/ippool-ipam/internal/iprange"
 	"github.com/ippool-ipam/ippool-ipam/internal/pool/cluster"
 	"github.com/ippool-ipam/ippool-ipam/pkg/podsubnet"
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
@@ -22,21 +22,22 @@ type Planner struct {
 	pools    []selector.Pool
 	set      *selector.Set
 	spanning []netip.Prefix // see Plan
-	// groups are needed only for a node that holds blocks.
+	// groups is lazy, as only a node that holds blocks needs it.
 	groups func() namespaceGroups
-	// gateways are needed only for a pool with retain.
-	gateways func() []netip.Prefix
+	// gateways is lazy, as only a pool with retain needs it.
+	gateways func() iprange.Set
 }
 
 // NewPlanner compiles pools once for any number of nodes.
 func NewPlanner(conf *netconf.Config, pools []selector.Pool) *Planner {
+	set := selector.Compile(pools, selector.Options{RelaxSizeRules: conf.RelaxSizeRules})
 	return &Planner{
 		conf:     conf,
 		pools:    pools,
-		set:      selector.Compile(pools, selector.Options{RelaxSizeRules: conf.RelaxSizeRules}),
+		set:      set,
 		spanning: spanningSubnets(pools),
 		groups:   sync.OnceValue(func() namespaceGroups { return groupNamespaces(pools) }),
-		gateways: sync.OnceValue(func() []netip.Prefix { return subnetGateways(pools) }),
+		gateways: sync.OnceValue(func() iprange.Set { return gatewaysOf(set) }),
 	}
 }
 
@@ -72,17 +73,18 @@ type Node struct {
 	podRanges []netconf.Range
 }
 
-// An InvalidError reports a node, pool or pod subnet that breaks the rules.
+// An InvalidError reports a node, pool or pod subnet that breaks the rules. Of
+// several problems it has the first.
 type InvalidError struct {
-	Node     string
-	Problems []string
+	Node    string
+	Problem string
 }
 
 func (e *InvalidError) Error() string { return e.Reason().String() }
 
 // Reason returns the parts of the error's message.
 func (e *InvalidError) Reason() Reason {
-	return Reason{Node: e.Node, OfNode: true, Cause: "cannot be given addresses: " + strings.Join(e.Problems, "; ")}
+	return Reason{Node: e.Node, OfNode: true, Cause: "gets no address: " + e.Problem}
 }
 
 // Node checks a node against the pod subnet rules. Its error is an [*InvalidError].
@@ -94,7 +96,7 @@ func (p *Planner) Node(node cluster.Node) (*Node, error) {
 func (p *Planner) MatchedNode(node cluster.Node, match *selector.Match) (*Node, error) {
 	parsed, err := node.Parse()
 	if err != nil {
-		return nil, &InvalidError{Node: node.Name, Problems: []string{err.Error()}}
+		return nil, &InvalidError{Node: node.Name, Problem: err.Error()}
 	}
 	n := &Node{Node: parsed, planner: p, match: match, podRanges: slices.Concat(p.conf.RangeSets...)}
 	if len(n.podRanges) == 0 {
@@ -108,13 +110,14 @@ func (p *Planner) MatchedNode(node cluster.Node, match *selector.Match) (*Node, 
 			n.PodCIDRs = append(n.PodCIDRs, r.Subnet)
 		}
 	}
-	if problems := n.checkPodSubnet(); len(problems) > 0 {
-		return nil, &InvalidError{Node: node.Name, Problems: problems}
+	if problem := n.checkPodSubnet(); problem != "" {
+		return nil, &InvalidError{Node: node.Name, Problem: problem}
 	}
 	return n, nil
 }
 
-func (n *Node) checkPodSubnet() (problems []string) {
+// checkPodSubnet notes the warnings, and returns the first problem or "".
+func (n *Node) checkPodSubnet() string {
 	conf := n.planner.conf
 	for _, subnet := range conf.PodSubnet {
 		nodeMask := subnet.Bits() // Without a podCIDR, only the subnet itself can be judged.
@@ -126,18 +129,18 @@ func (n *Node) checkPodSubnet() (problems []string) {
 			case f.Warning || f.Rule.IsSize() && conf.RelaxSizeRules:
 				n.Warnings = append(n.Warnings, text)
 			case f.Rule.IsSize():
-				problems = append(problems, text+`, or set ipam.podSubnetRules to "warn"`)
+				return text + `, or set ipam.podSubnetRules to "warn"`
 			default:
-				problems = append(problems, text)
+				return text
 			}
 		}
 	}
 	for _, cidr := range n.PodCIDRs {
 		if len(conf.PodSubnet) > 0 && !Within(cidr, conf.PodSubnet...) {
-			problems = append(problems, fmt.Sprintf("its podCIDR %s is outside ipam.podSubnet %s; set that to the cluster's pod subnet", cidr, conf.PodSubnet))
+			return fmt.Sprintf("its podCIDR %s is outside ipam.podSubnet %s; set that to the cluster's pod subnet", cidr, conf.PodSubnet)
 		}
 	}
-	return problems
+	return ""
 }
 
 // Uses reports whether some pod on the node, in any namespace, with any labels

@@ -7,11 +7,10 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
 
-// PodsOf returns a pod for each namespace and network that a pool names. A
-// pool that names no network gets the given one, and a pool that names no
-// namespace gets the empty one, which stands for any other. Their labels meet
-// the pool's selectors and no more, so there is one kind for a selector however
-// many namespaces and pods it matches.
+// PodsOf returns a pod for each namespace and network that a pool names. If it
+// names no network, the pods are on the given one. If it names no namespace, they
+// are in "", which stands for any other. Their labels are those of [LabelledFor],
+// so one pod stands for all that a selector matches.
 func PodsOf(spec v1alpha1.IPPoolSpec, network string) []selector.Workload {
 	var pods []selector.Workload
 	pod := LabelledFor(spec)

@@ -42,3 +42,19 @@ func (r Reason) AboutNode() string {
 }
 
 func clauses(first, second string) string { return strings.TrimSuffix(first+"; "+second, "; ") }
+
+// brief lists the first two distinct items, and counts the rest.
+func brief[T any](items []T, text func(T) string) string {
+	const most = 2
+	var texts []string
+	seen := map[string]bool{}
+	for _, item := range items {
+		if s := text(item); !seen[s] {
+			texts, seen[s] = append(texts, s), true
+		}
+	}
+	if len(texts) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(texts[:most], ", "), len(texts)-most)
+	}
+	return strings.Join(texts, ", ")
+}

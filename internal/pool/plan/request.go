@@ -38,7 +38,7 @@ func (p Plan) withOrders() Plan {
 	return p
 }
 
-// Wants returns what to allocate in a step, one for each of its needs, once it has
+// Wants returns what to allocate for each need of a step. Call it once the step has
 // no [Step.RetainedWants]. Its error is a [*RequestError], or the request's Denied.
 func (s Step) Wants(request netconf.Request) ([]alloc.Want, error) {
 	if request.Denied != nil && !s.waives(request) {
@@ -73,8 +73,8 @@ func (n Need) rangeOf(ip netip.Addr) (alloc.Range, bool) {
 	return alloc.Want{Ranges: n.Ranges}.RangeOf(ip)
 }
 
-// IsEmpty reports whether the step has no address at all in some family that
-// it owes, nor a way to get one.
+// IsEmpty reports whether some need of the step has no address and no way to get
+// one, and returns that need. A step without needs is empty too.
 func (s Step) IsEmpty() (*Need, bool) {
 	for i, need := range s.Needs {
 		if len(need.Ranges) == 0 && len(need.Claimable) == 0 && len(need.Retained) == 0 {
@@ -112,5 +112,5 @@ func (s Step) refuse(ip netip.Addr) string {
 	if len(usable) == 0 {
 		return fmt.Sprintf("%s is of a family that %s cannot give; remove it from the request", ip, owner)
 	}
-	return fmt.Sprintf("%s is not an address of %s; ask for one in %s", ip, owner, brief(usable, ", ", netipx.IPRange.String))
+	return fmt.Sprintf("%s is not an address of %s; ask for one in %s", ip, owner, brief(usable, netipx.IPRange.String))
 }

@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
+
+	"go4.org/netipx"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/config/netconf"
 	"github.com/ippool-ipam/ippool-ipam/internal/iprange"
@@ -23,21 +24,12 @@ func RetainedRange(s selector.Subnet) alloc.Range {
 	return r
 }
 
-// subnetGateways returns the gateways that serve a whole subnet. No IPBlock stands
-// for one, so nothing else keeps a pool that overlaps the subnet from giving it to a pod.
-func subnetGateways(pools []selector.Pool) (gateways []netip.Prefix) {
-	add := func(ip netip.Addr) { gateways = append(gateways, netip.PrefixFrom(ip, ip.BitLen())) }
-	for _, subnet := range spanningSubnets(pools) {
-		add(subnet.Addr().Next())
+func gatewaysOf(set *selector.Set) iprange.Set {
+	var gateways []netipx.IPRange
+	for _, ip := range set.Gateways() {
+		gateways = append(gateways, iprange.Single(ip))
 	}
-	for _, p := range pools {
-		for _, s := range p.Spec.Subnets {
-			if ip, err := netip.ParseAddr(strings.TrimSpace(s.Gateway)); err == nil {
-				add(ip)
-			}
-		}
-	}
-	return gateways
+	return iprange.Of(gateways...)
 }
 
 // addRetained adds what a subnet of a pool with retain can give on this node.
@@ -68,9 +60,9 @@ func (d draft) addRetained(need *Need, s selector.Subnet) {
 	case !hasGateway(s, r):
 		obstacle = NewObstacle(Unusable, s, fmt.Sprintf("cannot be routed, as its gateway %s is excluded; take that out of exclude", r.Gateway))
 	case r.IsEmpty():
-		obstacle = empty(s, r)
+		obstacle = empty(s, s.CIDR)
 	default:
-		s.Allowed = without(iprange.Set(r.Usable()).IPSet(), d.planner.gateways())
+		s.Allowed = iprange.Set(r.Usable()).Without(d.planner.gateways()).IPSet()
 		need.Retained = append(need.Retained, s)
 		return
 	}
@@ -79,7 +71,7 @@ func (d draft) addRetained(need *Need, s selector.Subnet) {
 
 // NoFreeAddress returns the obstacle of a retained subnet that is full.
 func NoFreeAddress(s selector.Subnet) Obstacle {
-	return NewObstacle(Exhausted, s, `has every address attached or kept, as "kubectl get ipblocks" shows`)
+	return NewObstacle(Exhausted, s, "has every address attached or kept")
 }
 
 // PassedOver returns the obstacle of a retained subnet whose pod has an address in a later step.
@@ -87,8 +79,8 @@ func PassedOver(s selector.Subnet) Obstacle {
 	return NewObstacle(Unusable, s, "is passed over, as the pod has an address of a lower priority")
 }
 
-// noteAttached has each need take the address that the ADD has attached for it, if any.
-// That may be an earlier step's, whose pool has the same subnet and lacked the other family.
+// noteAttached gives each need the address that the ADD has attached for it, if any.
+// It may come from an earlier step that has the same subnet, but had no room in the other family.
 func (s Step) noteAttached(attached []cluster.Retained) {
 	for i, need := range s.Needs {
 		for _, r := range attached {
@@ -185,7 +177,7 @@ func (s Step) TakesRequests() bool {
 	return slices.ContainsFunc(s.Subnets, func(subnet selector.Subnet) bool { return subnet.TakesRequests })
 }
 
-// waives reports whether such a pool has all the addresses of a request.
+// waives reports whether every address of a request is in a subnet that takes requests.
 func (s Step) waives(request netconf.Request) bool {
 	return !slices.ContainsFunc(request.IPs, func(ip netip.Addr) bool {
 		return !slices.ContainsFunc(s.Subnets, func(subnet selector.Subnet) bool { return subnet.TakesRequests && subnet.CIDR.Contains(ip) })

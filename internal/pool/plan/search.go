@@ -31,6 +31,14 @@ func (s *Search) Next() (Step, error) {
 	return Step{}, shortage
 }
 
+// Err returns an [*InvalidError] if a broken pool forbids using the step.
+func (s Step) Err(node string) error {
+	if len(s.Broken) == 0 {
+		return nil
+	}
+	return &InvalidError{Node: node, Problem: s.Broken[0].String()}
+}
+
 // Pass leaves the current step, because it has no free address for need.
 func (s *Search) Pass(need *Need) {
 	s.misses = append(s.misses, Miss{Step: s.Remaining()[0], Need: need})

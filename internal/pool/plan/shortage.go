@@ -3,7 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
-	"strings"
+	"strconv"
 
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
@@ -36,11 +36,9 @@ const (
 // Shortage returns the cause that an operator should look at first.
 func (e *ShortageError) Shortage() Shortage {
 	switch {
-	case e.awaitsPodCIDR() || e.hasObstacle(Outage):
+	case e.awaitsPodCIDR() || len(e.obstacles(Outage)) > 0:
 		return NotYet
-	case e.hasObstacle(BridgeConflict):
-		return NothingUsable
-	case e.hasObstacle(Exhausted) || slices.ContainsFunc(e.Misses, Miss.isFull):
+	case len(e.obstacles(BridgeConflict)) == 0 && slices.ContainsFunc(e.Misses, Miss.isFull):
 		return Full
 	}
 	return NothingUsable
@@ -48,48 +46,86 @@ func (e *ShortageError) Shortage() Shortage {
 
 func (e *ShortageError) Error() string { return e.Reason().String() }
 
-// Reason returns the parts of the error's message.
+const seeStatus, seeExplain = `see "ippoolctl status"`, `see "ippoolctl explain"`
+
+// Reason returns the parts of the error's message. To stay short it gives one
+// cause with its fix, and leaves any others to ippoolctl explain.
 func (e *ShortageError) Reason() Reason {
-	const runStatus, runExplain = `run "ippoolctl status"`, `run "ippoolctl explain"`
 	switch {
 	case e.Node == "":
-		return Reason{Cause: fmt.Sprintf("network %q has %s", e.Network, e.Misses[0].Need.lack()), Fix: "free some, or widen ipam.ranges", More: runStatus + " on the node"}
+		return e.rangesReason()
 	case len(e.Misses) == 0:
 		cause := fmt.Sprintf("network %q uses only the pools that name it in spec.networks, and none of them applies to this pod on node %q", e.Network, e.Node)
-		return Reason{Cause: cause, More: runExplain + " to see why"}
+		return Reason{Cause: cause, More: seeExplain}
 	case e.awaitsPodCIDR():
 		return AwaitingPodCIDR(e.Node)
 	}
-	r := Reason{Node: e.Node, Cause: briefMisses(e.Misses)}
-	switch e.Shortage() {
-	case NotYet:
-		r.Fix = "the runtime will try again"
-		return r
-	case Full:
-		r.Fix, r.More = "free addresses or add a pool or subnet", runStatus+" on the node"
-	case NothingUsable:
-		r.Fix, r.More = "give the node a pool with a subnet that it can use", runExplain+" on the node"
+	full := e.Shortage() == Full
+	if o, ok := e.culprit(); ok {
+		format := "gets no %s address: %s"
+		if full {
+			format = "has no free %s address: %s"
+		}
+		return Reason{Node: e.Node, OfNode: true, Cause: fmt.Sprintf(format, Need{IPv4: o.Subnet.Addr().Is4()}.Family(), o)}
 	}
-	if !e.Misses[len(e.Misses)-1].Step.NextPriority {
-		r.Fix += ", or set whenFull: NextPriority to try lower priorities"
+	if full {
+		return e.fullReason()
+	}
+	switch miss := e.Misses[0]; {
+	case miss.Need != nil:
+		return Reason{Node: e.Node, Cause: miss.lack(), More: seeExplain}
+	case len(miss.Step.Subnets) == 0:
+		return Reason{Node: e.Node, Cause: miss.Step.has() + " no subnet", Fix: "add one"}
+	default:
+		return Reason{Node: e.Node, Cause: miss.Step.has() + " subnets only for other zones", Fix: "add one for the node's topology.kubernetes.io/zone", More: seeExplain}
+	}
+}
+
+// culprit returns the obstacle whose fix would give the pod an address, if there
+// is one. Nothing that is wrong with a subnet counts if that is full anyway.
+func (e *ShortageError) culprit() (Obstacle, bool) {
+	exhausted := map[poolSubnet]bool{}
+	for _, o := range e.obstacles(Exhausted) {
+		exhausted[poolSubnet{o.Pool, o.Subnet}] = true
+	}
+	unusable := slices.DeleteFunc(e.obstacles(Unusable), func(o Obstacle) bool { return exhausted[poolSubnet{o.Pool, o.Subnet}] })
+	if all := slices.Concat(e.obstacles(Outage), e.obstacles(BridgeConflict), unusable); len(all) > 0 {
+		return all[0], true
+	}
+	return Obstacle{}, false
+}
+
+// fullReason names the first full pools, which are those that an operator would
+// add to, and the pool at which the search ended.
+func (e *ShortageError) fullReason() Reason {
+	i := slices.IndexFunc(e.Misses, Miss.isFull)
+	first, last := e.Misses[i], e.Misses[len(e.Misses)-1].Step
+	r := Reason{Node: e.Node, Cause: first.lack(), Fix: "add a pool or subnet", More: seeStatus}
+	if i == len(e.Misses)-1 {
+		r.Cause += " (" + first.Need.whyFull() + ")"
+	} else {
+		r.Cause += fmt.Sprintf(", and no pool down to %q has room", last.Pools[0])
+	}
+	if !last.NextPriority {
+		r.Fix += ", or set whenFull: NextPriority"
 	}
 	return r
 }
 
-// briefMisses names the priorities that an operator would add to, which are the
-// first, and the one at which the search ended.
-func briefMisses(misses []Miss) string {
-	if len(misses) > mostListed {
-		return fmt.Sprintf("%s; then %d more priorities have none; then %s", briefMisses(misses[:2]), len(misses)-3, misses[len(misses)-1])
+// rangesReason is the reason of a network that has no pools.
+func (e *ShortageError) rangesReason() Reason {
+	miss := e.Misses[0]
+	cause := fmt.Sprintf("network %q has no free %s address", e.Network, miss.Need.Family())
+	if o, ok := e.culprit(); ok && !miss.isFull() {
+		return Reason{Cause: fmt.Sprintf("%s: %s", cause, o)}
 	}
-	return brief(misses, "; then ", Miss.String)
+	return Reason{Cause: fmt.Sprintf("%s (%s)", cause, miss.Need.whyFull()), Fix: "free some, or widen ipam.ranges", More: seeStatus}
 }
 
 // AwaitingPodCIDR says what to check when a node has neither podCIDR nor pool.
 func AwaitingPodCIDR(node string) Reason {
 	return Reason{Node: node, OfNode: true, Cause: "has no podCIDR yet and no IPPool applies to it",
-		Fix: "check that kube-controller-manager runs with --allocate-node-cidrs and --cluster-cidr " +
-			"(kubeadm: podSubnet) and has subnets left, or that ippoolctl controller runs, or add an IPPool for the node"}
+		Fix: "check that kube-controller-manager runs with --allocate-node-cidrs and has subnets left, or add an IPPool for the node"}
 }
 
 func (e *ShortageError) awaitsPodCIDR() bool {
@@ -101,26 +137,30 @@ func (s Step) AwaitsPodCIDR() bool {
 	return len(s.Subnets) == 0 && slices.Equal(s.Pools, []string{selector.DefaultPool})
 }
 
-func (e *ShortageError) hasObstacle(kind ObstacleKind) bool {
-	return slices.ContainsFunc(e.Misses, func(m Miss) bool {
-		return m.Need != nil && slices.ContainsFunc(m.Need.Obstacles, func(o Obstacle) bool { return o.Kind == kind })
-	})
+// obstacles returns a new list of those of one kind.
+func (e *ShortageError) obstacles(kind ObstacleKind) (all []Obstacle) {
+	for _, m := range e.Misses {
+		if m.Need != nil {
+			all = append(all, m.Need.Obstacles...)
+		}
+	}
+	return slices.DeleteFunc(all, func(o Obstacle) bool { return o.Kind != kind })
 }
 
-func (m Miss) isFull() bool { return m.Need != nil && len(m.Need.Ranges) > 0 }
+func (m Miss) isFull() bool {
+	return m.Need != nil && (len(m.Need.Ranges) > 0 || slices.ContainsFunc(m.Need.Obstacles, Obstacle.isExhausted))
+}
 
-func (m Miss) String() string {
-	subject := m.Step.String() + " has"
-	if len(m.Step.Pools) > 1 {
-		subject = m.Step.String() + " have"
+func (m Miss) lack() string {
+	return fmt.Sprintf("%s no free %s address", m.Step.has(), m.Need.Family())
+}
+
+// has begins a sentence about the step's pools.
+func (s Step) has() string {
+	if len(s.Pools) > 1 {
+		return s.String() + " have"
 	}
-	if m.Need != nil {
-		return subject + " " + m.Need.lack()
-	}
-	if len(m.Step.Subnets) == 0 {
-		return subject + " no subnet"
-	}
-	return subject + " subnets only for other zones than the node's topology.kubernetes.io/zone"
+	return s.String() + " has"
 }
 
 // String names the step's pools and priority.
@@ -129,7 +169,7 @@ func (s Step) String() string {
 	if len(s.Pools) > 1 {
 		noun = "pools"
 	}
-	return fmt.Sprintf("%s %s (priority %d)", noun, brief(s.Pools, ", ", func(name string) string { return fmt.Sprintf("%q", name) }), s.Priority)
+	return fmt.Sprintf("%s %s (priority %d)", noun, brief(s.Pools, strconv.Quote), s.Priority)
 }
 
 // Family returns "IPv4" or "IPv6".
@@ -140,40 +180,11 @@ func (n Need) Family() string {
 	return "IPv6"
 }
 
-func (n Need) lack() string {
-	var reasons []string
-	if len(n.Ranges) > 0 {
-		subnets := brief(n.Ranges, ", ", func(r alloc.Range) string { return r.Subnet.String() })
-		reasons = append(reasons, fmt.Sprintf("all %d usable in %s are taken", alloc.Want{Ranges: n.Ranges}.Size(), subnets))
+// whyFull says why the node can get no more addresses, or else how many it has.
+func (n Need) whyFull() string {
+	if i := slices.IndexFunc(n.Obstacles, Obstacle.isExhausted); i >= 0 {
+		return fmt.Sprintf("subnet %s %s", n.Obstacles[i].Subnet, n.Obstacles[i].Text)
 	}
-	if len(n.Obstacles) > 0 {
-		reasons = append(reasons, brief(n.Obstacles, "; ", Obstacle.String))
-	}
-	return fmt.Sprintf("no free %s address (%s)", n.Family(), strings.Join(reasons, "; "))
-}
-
-// mostListed bounds each list in a message, as that must fit in an Event.
-const mostListed = 4
-
-// brief lists the first few distinct items.
-func brief[T any](items []T, separator string, text func(T) string) string {
-	var texts []string
-	seen := map[string]bool{}
-	for _, item := range items {
-		if s := text(item); !seen[s] {
-			texts, seen[s] = append(texts, s), true
-		}
-	}
-	if len(texts) > mostListed {
-		texts = append(texts[:mostListed], fmt.Sprintf("and %d more", len(texts)-mostListed))
-	}
-	return strings.Join(texts, separator)
-}
-
-// Err returns an [*InvalidError] if a broken pool forbids using the step.
-func (s Step) Err(node string) error {
-	if len(s.Broken) == 0 {
-		return nil
-	}
-	return &InvalidError{Node: node, Problems: []string{brief(s.Broken, "; ", selector.Problem.String)}}
+	subnets := brief(n.Ranges, func(r alloc.Range) string { return r.Subnet.String() })
+	return fmt.Sprintf("all %d usable in %s are taken", alloc.Want{Ranges: n.Ranges}.Size(), subnets)
 }
