@@ -1,7 +1,6 @@
 package conflist
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -83,7 +82,7 @@ func Shadow(dir string) (path string, ok bool) {
 		return "", false
 	}
 	data, err := textfile.Read(paths[0], maxSize)
-	if err != nil || bytes.Contains(data, []byte(`"multus`)) {
+	if _, isMultus := ParseMultus(data); err != nil || isMultus {
 		return "", false
 	}
 	_, err = extract(data)
