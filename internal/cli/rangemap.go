@@ -25,6 +25,9 @@ var marks = map[alloc.State]terminal.Span{
 
 // usageBar is empty only if nothing is used, and full only if everything is.
 func usageBar(u status.Usage) []terminal.Span {
+	if u.Total == 0 {
+		return []terminal.Span{terminal.Plain.Of("-")}
+	}
 	filled := int(u.Used * barWidth / u.Total)
 	if u.Used > 0 {
 		filled = max(filled, 1)
