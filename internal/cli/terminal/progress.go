@@ -12,7 +12,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/printable"
 )
 
-// progressInterval is also how long work may take without any sign of life.
+// progressInterval is also the delay before the first line, so quick work shows none.
 const progressInterval = time.Second
 
 func isTerminal(w io.Writer) bool {
@@ -28,11 +28,15 @@ type Progress struct {
 
 // StartProgress returns a Progress that must be stopped before anything else is printed.
 func StartProgress(w io.Writer, text string) *Progress {
-	p := &Progress{stop: make(chan struct{}), done: make(chan struct{})}
-	p.text.Store(&text)
 	if !isTerminal(w) {
 		w = io.Discard
 	}
+	return startProgress(w, text)
+}
+
+func startProgress(w io.Writer, text string) *Progress {
+	p := &Progress{stop: make(chan struct{}), done: make(chan struct{})}
+	p.text.Store(&text)
 	go p.show(w)
 	return p
 }
