@@ -39,8 +39,8 @@ func newInstall() *cobra.Command {
 keeping a backup. A node without a network gets a new one, unless a provider such as
 flannel is about to write one. Run it again to upgrade.
 
-It first selects pools just as the plugin would, with the plugin's credentials,
-and leaves a working network as it is if no pod could get an address.`,
+It first checks, with the plugin's credentials, that a pod would get an address.
+If none would, it leaves a working network as it is.`,
 		Example: `  ippoolctl install --kubeconfig /etc/kubernetes/kubelet.conf --dry-run
   ippoolctl install --kubeconfig /etc/kubernetes/kubelet.conf --set podSubnet=10.244.0.0/16`,
 		Args: noArgs(""),
@@ -60,13 +60,13 @@ and leaves a working network as it is if no pod could get an address.`,
 	flags := cmd.Flags()
 	flags.StringVar(&f.NodeKubeconfig, "kubeconfig", "", "kubeconfig `file` for the plugin, which is not copied (default: in a pod, a token of its service account)")
 	flags.StringVar(&f.NodeName, "node-name", "", "the Node's `name` (default: that in the kubelet's certificate, or the hostname)")
-	flags.StringArrayVar(&f.settings, "set", nil, "set a `key=value` of the ipam object; may be repeated")
+	flags.StringArrayVar(&f.settings, "set", nil, "set a `key=value` in the network's ipam object, such as cooldown=1m; may be repeated")
 	flags.StringVar(&f.Plugin, "plugin", "", "the ippool-ipam `program` to install (default: the one beside ippoolctl)")
-	flags.StringVar(&f.BinDir, "bin-dir", install.DefaultBinDir, "the runtime's `directory` of plugins")
-	f.conf.register(flags, "the network's `file` (default: the one that pods get)")
-	flags.BoolVar(&f.SwitchOnly, "switch-only", false, "never write a new network, as another program will")
-	flags.BoolVar(&f.NoProvider, "no-provider", false, "in a pod, write a new network even if another DaemonSet may be about to")
-	flags.StringSliceVar(&f.AllowPlugins, "allow-plugin", nil, "accept the main plugin of this `name`, though it is not known to work or is not in --bin-dir; may be repeated")
+	flags.StringVar(&f.BinDir, "bin-dir", install.DefaultBinDir, "the runtime's `directory` of CNI plugins")
+	f.conf.register(flags, "the network's `file` (default: the one that the runtime uses for pods)")
+	flags.BoolVar(&f.SwitchOnly, "switch-only", false, "only switch an existing network, and never write a new one")
+	flags.BoolVar(&f.NoProvider, "no-provider", false, "in a pod, write a new network even if another DaemonSet may be about to write one")
+	flags.StringSliceVar(&f.AllowPlugins, "allow-plugin", nil, "accept the main CNI plugin of this `name`, even if it is not known to work or is not in --bin-dir; may be repeated")
 	cmd.MarkFlagsMutuallyExclusive("switch-only", "no-provider")
 	flags.StringVar(&f.Template.File, "template", "", "conflist `file` for a new network (default: ptp and portmap)")
 	flags.StringVar(&f.Template.CNIVersion, "cni-version", "", "CNI `version` of a new network (default: the template's, 1.0.0)")
@@ -123,7 +123,7 @@ func (f *installFlags) install(ctx context.Context) (install.Report, error) {
 	}
 }
 
-// printChanges shows what was done before a failure too, and returns that.
+// printChanges also prints the changes that were made before a failure, and returns the failure.
 func printChanges(cmd *cobra.Command, output outputFlag, report install.Report, dryRun bool, failure error) error {
 	if failure != nil && len(report.Changes) == 0 {
 		return failure
@@ -143,7 +143,7 @@ func printChanges(cmd *cobra.Command, output outputFlag, report install.Report, 
 			p.Linef("nothing to change")
 		}
 		for _, note := range report.Notes {
-			p.Line(terminal.Cyan.Of("note: "), terminal.Plain.Of("%s", note))
+			p.Message(terminal.Cyan.Of("note: "), note)
 		}
 	}))
 }

@@ -96,8 +96,8 @@ func newRoot(name string) *cobra.Command {
 		Long: `Explain, check and fix the addresses that ippool-ipam gives to pods.
 
 If a pod is stuck, start with "` + name + ` explain --pod NAMESPACE/NAME".
-The exit status is 0 if all is well, 1 for findings or a failure, and 2 for a
-mistake on the command line.`,
+The exit status is 0 if all is well, 1 if a command finds an error or fails, and 2
+for a mistake on the command line.`,
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: name},
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -110,7 +110,7 @@ mistake on the command line.`,
 		{"Look at the cluster, from anywhere that kubectl works:", []*cobra.Command{newPools(), newWhois(), newExplain(), newValidate()}},
 		{"Look at one node, as root on that node:", []*cobra.Command{onlyOnNode(newStatus()), onlyOnNode(newLeases())}},
 		{"Free addresses, as root on their node (retained ones from anywhere):", []*cobra.Command{newGC(), newRelease()}},
-		{"Set up and run the product, as its own pods do:", []*cobra.Command{newInstall(), newUninstall(), newAgent(), newController()}},
+		{"Install and run ippool-ipam (its own pods use these):", []*cobra.Command{newInstall(), newUninstall(), newAgent(), newController()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
@@ -123,9 +123,9 @@ mistake on the command line.`,
 	return root
 }
 
-// addVersionFlag does without cobra's own flag, whose text only a template can
-// change. Running any template makes the linker keep every exported method of
-// every type, and that costs the agent megabytes of memory on each node.
+// addVersionFlag replaces cobra's own flag, whose text only a template can change.
+// Running any template makes the linker keep every exported method of every
+// type, and that costs the agent megabytes of memory on each node.
 func addVersionFlag(root *cobra.Command) {
 	wanted := root.Flags().BoolP("version", "v", false, "version for "+root.DisplayName())
 	root.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -156,15 +156,8 @@ func addBuiltIns(root *cobra.Command) {
 	}
 }
 
-// complain indents an error's later lines, so that none can pass for another message.
 func complain(name string, err error) {
 	p := terminal.NewPrinter(os.Stderr)
-	prefix := name + ": "
-	for line := range strings.Lines(err.Error()) {
-		if line = strings.TrimSpace(line); line != "" {
-			p.Linef("%s%s", prefix, line)
-			prefix = "  "
-		}
-	}
+	p.Message(terminal.Plain.Of("%s: ", name), err.Error())
 	_ = p.Flush() // There is nowhere left to report it.
 }

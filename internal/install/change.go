@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/fsutil/atomicfile"
 )
@@ -22,7 +23,8 @@ type Report struct {
 	// Selection says where the node's next pod would get its addresses.
 	Selection string   `json:"selection,omitempty"`
 	Changes   []Change `json:"changes,omitempty"`
-	// Notes are what the operator should know, or has yet to do.
+	// Notes are what the operator should know, or has yet to do. Any lines after
+	// a note's first are its cause, or a list.
 	Notes []string `json:"notes,omitempty"`
 }
 
@@ -54,6 +56,13 @@ type job struct {
 
 func (j *job) notef(format string, args ...any) {
 	j.Notes = append(j.Notes, fmt.Sprintf(format, args...))
+}
+
+// noteList adds a note with one item on each further line, if there are any items.
+func (j *job) noteList(text string, items []string) {
+	if len(items) > 0 {
+		j.notef("%s:\n%s", text, strings.Join(items, "\n"))
+	}
 }
 
 func (j *job) write(path string, data []byte, mode fs.FileMode) {

@@ -17,8 +17,8 @@ import (
 )
 
 // learnSubnets adds to settings the subnets that neither the operator nor the
-// file has given, as far as the cluster tells them. network is the target with
-// settings as they are.
+// file has given, if the cluster knows them. network is the target as rendered
+// with the settings so far.
 func (j *job) learnSubnets(ctx context.Context, client *kube.Client, t target, network conflist.Network, node cluster.Node, settings Settings) error {
 	lacks := func(key string) bool { return settings[key] == nil && !t.base.get(ipamKey(key)).Exists() }
 	if !lacks("podSubnet") && !lacks("serviceSubnet") {
@@ -54,10 +54,10 @@ func (j *job) learnSubnets(ctx context.Context, client *kube.Client, t target, n
 	case subnets == nil:
 		j.notef("%s", clusterconfig.UnknownPodSubnet)
 	case i >= 0:
-		j.notef("the network's range %s is outside the cluster's pod subnet %s, so podSubnet is left unset and the node claims no extra blocks; "+
+		j.notef("the network's range %s is outside the cluster's pod subnet %s, so the node claims no extra blocks; "+
 			"to change that, drain the node and give the network the Node's podCIDRs as its ranges", ranges[i].Subnet, finding.Join(subnets))
 	case misfit != nil:
-		j.notef("podSubnet is left unset, so the node claims no extra blocks; with the cluster's %s, %v", finding.Join(subnets), misfit)
+		j.notef("the node claims no extra blocks, because it would refuse the cluster's pod subnet %s as ipam.podSubnet:\n%v", finding.Join(subnets), misfit)
 	default:
 		settings.setText("podSubnet", commaList(subnets))
 	}
@@ -65,7 +65,7 @@ func (j *job) learnSubnets(ctx context.Context, client *kube.Client, t target, n
 }
 
 // findPodSubnet lists the Nodes only if it has to check a hint. A kubelet may
-// not, and checks against its own.
+// not list them, so it checks the hint against its own Node.
 func findPodSubnet(ctx context.Context, client *kube.Client, live clusterconfig.Live, self cluster.Node) ([]netip.Prefix, error) {
 	if stated := live.StatedPodSubnet(); stated != nil {
 		return stated, nil

@@ -108,11 +108,11 @@ func (d *document) set(path, value string) {
 	}
 }
 
-// encode returns the text as like has it if the two say the same, so that a
-// file is not rewritten for the sake of its spaces.
-func (d document) encode(like []byte) ([]byte, error) {
-	if d.err != nil || sameJSON(d.text, string(like)) {
-		return like, d.err
+// encode returns the indented text. It returns old if that is the same JSON, so
+// that a file is not rewritten only to change its spaces.
+func (d document) encode(old []byte) ([]byte, error) {
+	if d.err != nil || sameJSON(d.text, string(old)) {
+		return old, d.err
 	}
 	var out bytes.Buffer
 	err := json.Indent(&out, bytes.TrimSpace([]byte(d.text)), "", "  ")

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,29 +38,24 @@ func injectRanges(network conflist.Network) (known bool) {
 	return err == nil
 }
 
-// errPools is wrapped by the failure of a dry run that only a change to the
-// pools would fix.
-var errPools = errors.New("the pools leave this node without addresses")
+// A poolsError is the failure of a dry run that only a change to the pools would fix.
+type poolsError struct{ error }
 
 // A settingsError reports a node that contradicts the network's settings,
 // whatever the pools are.
 type settingsError struct{ error }
 
-func isMisconfigured(err error) bool { return errors.As(err, new(settingsError)) }
-
 // dryRunAdd goes as far as an ADD does before it takes an address, and says
 // where that would come from. Pools that are merely full pass.
-func dryRunAdd(conf *netconf.Config, snapshot snapshot.Snapshot) (selection string, warnings []string, err error) {
-	if selection, warnings, err = firstSource(conf, snapshot); err == nil {
-		return selection, warnings, nil
+func dryRunAdd(conf *netconf.Config, snap snapshot.Snapshot) (selection string, warnings []string, err error) {
+	selection, warnings, err = firstSource(conf, snap)
+	if err != nil && poolsAreAtFault(*conf, snap) {
+		err = poolsError{err}
 	}
-	if poolsAreAtFault(*conf, snapshot) {
-		err = fmt.Errorf("%w: %w", errPools, err)
-	}
-	return "", nil, err
+	return selection, warnings, err
 }
 
-// poolsAreAtFault tells why a dry run has failed, by trying it in other ways.
+// poolsAreAtFault repeats a failed dry run without the pools, to see if they are the cause.
 func poolsAreAtFault(conf netconf.Config, snap snapshot.Snapshot) bool {
 	withoutPools := snap
 	withoutPools.Pools = nil
@@ -77,18 +73,18 @@ func awaitsPodCIDR(err error) bool {
 	return ok && shortage.Shortage() == plan.NotYet
 }
 
-func firstSource(conf *netconf.Config, snapshot snapshot.Snapshot) (selection string, warnings []string, err error) {
-	node, err := plan.NewPlanner(conf, snapshot.Pools).Node(snapshot.Node)
+func firstSource(conf *netconf.Config, snap snapshot.Snapshot) (selection string, warnings []string, err error) {
+	node, err := plan.NewPlanner(conf, snap.Pools).Node(snap.Node)
 	if err != nil {
 		return "", nil, settingsError{err}
 	}
-	local, err := block.Local(conf, snapshot)
+	local, err := block.Local(conf, snap)
 	if err != nil {
 		return "", nil, err
 	}
 	// A node may be set aside for the pods of some namespaces.
 	var firstErr error
-	for _, pod := range plan.PodKinds(snapshot.Pools, conf.Name) {
+	for _, pod := range plan.PodKinds(snap.Pools, conf.Name) {
 		if pod.Network != conf.Name {
 			continue
 		}
@@ -96,9 +92,7 @@ func firstSource(conf *netconf.Config, snapshot snapshot.Snapshot) (selection st
 		if err == nil {
 			return describe(node.Name, pod, step), node.Plan(pod, local).Warnings, nil
 		}
-		if firstErr == nil {
-			firstErr = err
-		}
+		firstErr = cmp.Or(firstErr, err)
 	}
 	return "", nil, firstErr
 }

@@ -23,14 +23,14 @@ type Installer struct {
 	Conf string
 	// SwitchOnly makes a node without a network an error. Otherwise it gets Template.
 	SwitchOnly bool
-	// NoProvider lets it get Template even if a DaemonSet may be about to write another.
+	// NoProvider writes Template even if a DaemonSet may be about to write a network.
 	NoProvider bool
 	// AllowPlugins are main plugins to accept although they are not known to
 	// work with this one, or are not in BinDir.
 	AllowPlugins []string
 	Template     Template
 	Settings     Settings
-	// NodeName is by default what the plugin would take it to be.
+	// NodeName defaults to the name that the plugin itself would find.
 	NodeName string
 
 	// NodeKubeconfig, if set, is a kubeconfig on the node for the plugin to use
@@ -42,8 +42,8 @@ type Installer struct {
 	DryRun bool
 }
 
-// Install leaves a working network as it is unless the plugin, as it would be
-// installed, could give a pod addresses. Repeating it changes nothing.
+// Install changes a working network only if a dry run shows that a pod would
+// still get addresses. Repeating it changes nothing.
 func (in Installer) Install(ctx context.Context) (Report, error) {
 	unlock, err := in.lock(ctx)
 	if err != nil {
@@ -97,8 +97,8 @@ func (in Installer) prepare(ctx context.Context, j *job) error {
 	return in.prepareNetwork(ctx, j, client, t, settings, installed)
 }
 
-// completeSettings checks that the target can take the settings, and adds what
-// the cluster tells.
+// completeSettings checks that the target can take the settings, and adds the
+// cluster's subnets to them.
 func (in Installer) completeSettings(ctx context.Context, j *job, client *kube.Client, t target, settings Settings) error {
 	network, _, err := in.render(ctx, t, settings)
 	if err != nil {
@@ -110,12 +110,12 @@ func (in Installer) completeSettings(ctx context.Context, j *job, client *kube.C
 		}
 	}
 	injectRanges(network)
-	snapshot, err := fetchSnapshot(ctx, network.Config, client)
+	snap, err := fetchSnapshot(ctx, network.Config, client)
 	if err != nil {
 		return err
 	}
-	if err := j.learnSubnets(ctx, client, t, network, snapshot.Node, settings); err != nil {
-		return fmt.Errorf("asking the cluster for its subnets: %w; to do without, give podSubnet and serviceSubnet with --set", err)
+	if err := j.learnSubnets(ctx, client, t, network, snap.Node, settings); err != nil {
+		return fmt.Errorf("asking the cluster for its subnets: %w; to skip this, give podSubnet and serviceSubnet with --set", err)
 	}
 	return nil
 }
@@ -128,11 +128,11 @@ func (in Installer) prepareNetwork(ctx context.Context, j *job, client *kube.Cli
 	}
 	rangesKnown := injectRanges(network)
 	conf := network.Config
-	snapshot, err := fetchSnapshot(ctx, conf, client)
+	snap, err := fetchSnapshot(ctx, conf, client)
 	if err != nil {
 		return err
 	}
-	selection, warnings, err := dryRunAdd(conf, snapshot)
+	selection, warnings, err := dryRunAdd(conf, snap)
 	j.Notes = append(j.Notes, warnings...)
 	if err != nil {
 		switch write, err := in.afterFailedDryRun(ctx, j, client, t, text, err); {
@@ -141,10 +141,10 @@ func (in Installer) prepareNetwork(ctx context.Context, j *job, client *kube.Cli
 		case !write && !t.onHostLocal:
 			return nil
 		case !write:
-			text = t.onDisk // With its record and its backup, it is the agent's to switch.
+			text = t.onDisk // Only the record and the backup are written, so that the agent can switch it later.
 		}
 	}
-	in.noteDataDirs(j, t, conf, snapshot)
+	in.noteDataDirs(j, t, conf, snap)
 	if rangesKnown {
 		j.Selection = selection
 	} else {

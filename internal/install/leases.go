@@ -42,7 +42,7 @@ func liveLeases(ctx context.Context, network netconf.Base) (leases []alloc.Lease
 	return leases, nil
 }
 
-// freeDeadLeases runs because host-local would keep them for ever.
+// freeDeadLeases is needed because host-local would keep dead leases for ever.
 func freeDeadLeases(ctx context.Context, network netconf.Base) error {
 	if !network.Reclaim {
 		return nil

@@ -21,7 +21,7 @@ var knownPlugins = []string{"bridge", "dummy", flannel, "host-device", "ipvlan",
 
 // usualBinDirs are where distributions have their runtime look for plugins.
 var usualBinDirs = []struct{ path, owner string }{
-	{DefaultBinDir, "the default"},
+	{DefaultBinDir, "most systems"},
 	{"/usr/lib/cni", "Debian"},
 	{"/usr/libexec/cni", "Fedora"},
 	{"/home/kubernetes/bin", "GKE"},
@@ -46,42 +46,43 @@ func (l Layout) checkSwitch(t target, conf *netconf.Config, allowed []string) er
 	}
 	for _, name := range t.base.mainPlugins() {
 		if !slices.Contains(knownPlugins, name) && !slices.Contains(allowed, name) {
-			return fmt.Errorf("%q has the main plugin %q, which may work only with host-local; if you know that it works with any IPAM plugin, pass --allow-plugin with its name",
-				l.conf(t.name), name)
+			return fmt.Errorf("%q has the main plugin %q, which may work only with host-local; if you know that it works with any IPAM plugin, pass --allow-plugin",
+				t.name, name)
 		}
 	}
 	for i, set := range conf.RangeSets {
 		if j := slices.IndexFunc(conf.RangeSets[:i], func(other netconf.RangeSet) bool { return other.Is4() == set.Is4() }); j >= 0 {
-			return fmt.Errorf("%q gives each pod an address from both %s and %s, and with pools a pod gets one of each family; join the two range sets into one, or keep both and set only ipam.type by hand",
-				l.conf(t.name), conf.RangeSets[j][0], set[0])
+			return fmt.Errorf("%q gives each pod an address from both %s and %s, but pools give only one of each family; join the two range sets, or set only ipam.type by hand",
+				t.name, conf.RangeSets[j][0], set[0])
 		}
 	}
 	return nil
 }
 
-// checkBinDir takes the place of a network's main plugin for the place where
-// the runtime will look for ours. A runtime may have several, so the operator
-// can allow a plugin that is elsewhere.
+// checkBinDir confirms that the runtime searches BinDir, by finding the
+// network's other plugins there. A runtime may search several directories, so
+// the operator can allow a plugin that is elsewhere.
 func (in Installer) checkBinDir(names []string) error {
 	for _, name := range names {
 		if !in.hasProgram(name) && !slices.Contains(in.AllowPlugins, name) {
-			return fmt.Errorf("the network needs the plugin %q, which is not in %q; %s; pass the runtime's directory as --bin-dir, and in a pod mount it too; if the runtime searches both, pass --allow-plugin with the plugin's name",
+			return fmt.Errorf("the network needs the plugin %q, which is not in %q; pass the runtime's directory as --bin-dir, and in a pod mount it too; if the runtime searches several, pass --allow-plugin\n%s",
 				name, in.BinDir, whereIs(name))
 		}
 	}
 	return nil
 }
 
-// whereIs can only guess in a pod, which does not see the host's other directories.
+// whereIs lists the likely directories if it cannot find the program, as in a
+// pod, which does not see the host's other directories.
 func whereIs(program string) string {
 	var guesses []string
 	for _, dir := range usualBinDirs {
 		if (Layout{BinDir: dir.path}).hasProgram(program) {
-			return fmt.Sprintf("it is in %q", dir.path)
+			return fmt.Sprintf("the plugin is in %q", dir.path)
 		}
-		guesses = append(guesses, fmt.Sprintf("%s (%s)", dir.path, dir.owner))
+		guesses = append(guesses, fmt.Sprintf("on %s, it is %s", dir.owner, dir.path))
 	}
-	return "if the standard CNI plugins are installed, they are likely in one of " + strings.Join(guesses, ", ")
+	return strings.Join(guesses, "\n")
 }
 
 // checkNewNetwork keeps a new network from turning the node Ready while no pod
@@ -97,8 +98,8 @@ func (in Installer) checkNewNetwork(ctx context.Context, j *job, d document) err
 			// A pod's image lacks the libraries of a plugin that is dynamically linked.
 			j.notef("the plugin %q could not be asked whether it supports CNI %s: %v", name, wanted, err)
 		} else if supported := info.SupportedVersions(); wanted != "" && !slices.Contains(supported, wanted) {
-			return fmt.Errorf("the plugin %q in %q does not support CNI %s; upgrade the standard CNI plugins, or pass --cni-version with one of %s",
-				name, in.BinDir, wanted, strings.Join(supported, ", "))
+			return fmt.Errorf("the plugin %q does not support CNI %s; upgrade the standard CNI plugins, or pass --cni-version with one of %s",
+				name, wanted, strings.Join(supported, ", "))
 		}
 	}
 	return nil

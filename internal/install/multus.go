@@ -14,9 +14,9 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/config/conflist"
 )
 
-// Install works on the network's own file, since Multus writes its file anew
+// Install edits the network's own file, because Multus rewrites its file
 // whenever it starts. Thick Multus reads the network's file at each ADD. Thin
-// Multus has a copy, whose ipam object is kept the same as the file's here.
+// Multus has a copy, whose ipam object the functions here keep equal to the file's.
 
 // behindMultus names the file of the default network if the named one is
 // Multus's and that can be found. Otherwise it returns name.
@@ -47,8 +47,8 @@ func (l Layout) delegatesTo(m conflist.Multus, name string) bool {
 }
 
 // isCopyOf reports whether a delegate is the named file as it is, or as it was
-// before the switch. One that merely has the same network name is not: with
-// the file's ipam object, it would lose its pods' leases or their subnet.
+// before the switch. The same network name is not enough: another network that
+// got the file's ipam object would lose its pods' leases or their subnet.
 func (l Layout) isCopyOf(copied document, name string) bool {
 	current, _ := readDocument(l.conf(name))
 	return slices.ContainsFunc([]document{current, l.original(name)}, func(d document) bool {
@@ -70,11 +70,11 @@ func (l Layout) checkNotMultus(name string) error {
 	case !ok:
 		return nil
 	case len(m.Delegates) > 0:
-		return fmt.Errorf("%q is Multus's, and its default network %q matches no other file in %q; restart Multus's pod if that file has changed, or else create it and run Multus with --multus-conf-file=auto and without --rename-conf-file",
-			l.conf(name), document{text: m.Delegates[0]}.networkName(), l.ConfDir)
+		return fmt.Errorf("Multus's default network %q matches no file in %q; restart Multus's pod if the file has changed, or else create the file and run Multus without --rename-conf-file",
+			document{text: m.Delegates[0]}.networkName(), l.ConfDir)
 	}
-	return fmt.Errorf("%q is Multus's, and its clusterNetwork %q is no file in %q; name the default network's file with --conf, or if it is a NetworkAttachmentDefinition, set ipam.type there",
-		l.conf(name), m.ClusterNetwork, l.ConfDir)
+	return fmt.Errorf("Multus's clusterNetwork %q is not a file in %q; name the network's file with --conf, or set ipam.type in its NetworkAttachmentDefinition",
+		m.ClusterNetwork, l.ConfDir)
 }
 
 // A multusFile is one of Multus's files, with the changes that a job has collected.
@@ -135,9 +135,10 @@ func (j *job) setCopies(l Layout, text []byte, wanted func(copied document) bool
 			if copied.set("ipam", ipam); copied.err == nil {
 				copied.err = file.SetDelegate(i, copied.text)
 			}
-			if changed = true; copied.err != nil {
+			if copied.err != nil {
 				return fmt.Errorf("%q: %w", file.path, copied.err)
 			}
+			changed = true
 		}
 		if changed {
 			j.write(file.path, file.Bytes(), file.mode)
@@ -151,8 +152,8 @@ func (j *job) multusNeeds(l Layout, name string) bool {
 	return slices.ContainsFunc(j.multusFiles(l), func(f multusFile) bool { return l.delegatesTo(f.Multus, name) })
 }
 
-// revertCopies takes the plugin out of Multus's copies: by the network's file
-// as the job leaves it or, if Multus has renamed that, by its backup.
+// revertCopies switches Multus's copies back to host-local. Each gets the ipam
+// object of its reverted file, or of the backup if Multus has renamed the file.
 func (j *job) revertCopies(l Layout, installed record) error {
 	paths, err := conflist.Files(l.ConfDir)
 	if err != nil {

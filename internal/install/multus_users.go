@@ -3,9 +3,9 @@ package install
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/containernetworking/cni/pkg/utils"
@@ -17,11 +17,8 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
-const (
-	// attachmentsTimeout is short because uninstall must work without an API server.
-	attachmentsTimeout = 10 * time.Second
-	maxNamed           = 10
-)
+// attachmentsTimeout is short because uninstall must work without an API server.
+const attachmentsTimeout = 10 * time.Second
 
 var attachments = kube.Resource{APIVersion: conflist.AttachmentAPIVersion, Plural: "network-attachment-definitions"}
 
@@ -39,22 +36,30 @@ func (un Uninstaller) leaveMultus(ctx context.Context, j *job, networks []netcon
 	if err := j.revertCopies(un.Layout, installed); err != nil {
 		return false, err
 	}
-	stays := func(names []string, format string) {
-		if len(names) > 0 {
-			inUse = true
-			j.notef("the program and its credentials stay, as "+format+", and run ippoolctl uninstall again", quoteSome(names))
-		}
-	}
-	stays(j.filesWithOurCopies(un.Layout), "Multus has a network that uses them in %s; change that network where Multus takes it from, restart Multus's pod")
+	copies := j.filesWithOurCopies(un.Layout)
 	defined, askErr := un.ourAttachments(ctx, installed)
-	stays(defined, "the NetworkAttachmentDefinitions %s use them; keep the plugin's RBAC and pools until you have changed or deleted those")
+	var withPods []string
 	if len(defined) == 0 {
-		stays(networksWithoutFile(ctx, networks), "they serve pods on Multus's networks %s; change or delete their NetworkAttachmentDefinitions, delete the pods")
+		withPods = networksWithoutFile(ctx, networks)
 	}
+	j.noteStillUsed("Multus has copies of networks that use them; change those networks at their source, restart Multus's pod", copies)
+	j.noteStillUsed("these NetworkAttachmentDefinitions use them; keep the plugin's RBAC and pools until you have changed or deleted those", defined)
+	j.noteStillUsed("they serve pods on these networks of Multus; change or delete their NetworkAttachmentDefinitions, delete the pods", withPods)
+
+	inUse = len(copies)+len(defined)+len(withPods) > 0
 	if askErr != nil && !inUse && exists(un.plugin()) {
-		j.notef("a NetworkAttachmentDefinition that names %s will start no pod here; look for one with: kubectl get net-attach-def -A -o yaml (uninstall could not: %v)", netconf.PluginType, askErr)
+		j.notef("a NetworkAttachmentDefinition that names %s will start no pod here; look for one with \"kubectl get net-attach-def -A -o yaml\", because uninstall could not:\n%v", netconf.PluginType, askErr)
 	}
 	return inUse, nil
+}
+
+// noteStillUsed lists the users that keep the plugin on the node, if there are any.
+func (j *job) noteStillUsed(causeAndFix string, users []string) {
+	var quoted []string
+	for _, user := range users {
+		quoted = append(quoted, strconv.Quote(user))
+	}
+	j.noteList("the program and its credentials stay, as "+causeAndFix+", and run ippoolctl uninstall again", quoted)
 }
 
 func (j *job) filesWithOurCopies(l Layout) (paths []string) {
@@ -99,8 +104,8 @@ func (l Layout) ourAttachments(ctx context.Context, installed record) (names []s
 	return names, err
 }
 
-// networksWithoutFile names the other networks on which the plugin has pods, as
-// far as they keep their leases by default or beside those of withFile.
+// networksWithoutFile names the other networks on which the plugin has pods. It
+// looks in the default data directory, and in those of the networks in withFile.
 func networksWithoutFile(ctx context.Context, withFile []netconf.Base) (names []string) {
 	for _, beside := range append([]netconf.Base{netconf.ParseBase([]byte("{}"))}, withFile...) {
 		dirs, _ := os.ReadDir(beside.DataDir) // A missing directory has no leases.
@@ -118,11 +123,4 @@ func networksWithoutFile(ctx context.Context, withFile []netconf.Base) (names []
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-func quoteSome(names []string) string {
-	if len(names) > maxNamed {
-		return fmt.Sprintf("%q and %d more", names[:maxNamed], len(names)-maxNamed)
-	}
-	return fmt.Sprintf("%q", names)
 }

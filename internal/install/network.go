@@ -23,12 +23,12 @@ func (l Layout) render(ctx context.Context, t target, settings Settings) (confli
 	if err != nil {
 		return conflist.Network{}, nil, err
 	}
-	return network, text, l.checkDataDir(ctx, t, network.Config.Base)
+	return network, text, checkDataDir(ctx, t, network.Config.Base)
 }
 
 // checkDataDir refuses to separate a network from the leases of its running
 // pods, whose addresses it would then hand out again.
-func (l Layout) checkDataDir(ctx context.Context, t target, next netconf.Base) error {
+func checkDataDir(ctx context.Context, t target, next netconf.Base) error {
 	current, err := parseDocument(t.onDisk)
 	if err != nil {
 		return nil //nolint:nilerr // A file that was no network has no pods.
@@ -40,8 +40,8 @@ func (l Layout) checkDataDir(ctx context.Context, t target, next netconf.Base) e
 	if leases, err := liveLeases(ctx, was); err != nil || len(leases) == 0 {
 		return err
 	}
-	return fmt.Errorf("%q has pods on record as network %q in %q, which network %q in %q would not know of; keep name and dataDir, or drain the node first",
-		l.conf(t.name), was.Name, was.DataDir, next.Name, next.DataDir)
+	return fmt.Errorf("network %q has running pods on record in %q, and would forget them if its name or dataDir changed; keep both, or drain the node first",
+		was.Name, was.DataDir)
 }
 
 // noteDataDirs names the other networks that draw on the podCIDR from another

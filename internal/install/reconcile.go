@@ -38,12 +38,13 @@ func (l Layout) Reconcile(ctx context.Context) (Report, error) {
 	j := &job{}
 	var failures []error
 	for _, name := range slices.Sorted(maps.Keys(installed)) {
-		// A file that is gone, or is now another IPAM's, is not for us to bring back.
-		if t, err := l.readTarget(name, installed); err == nil && t.onHostLocal {
+		switch t, err := l.readTarget(name, installed); {
+		case err != nil: // A file that is gone, or now uses another IPAM plugin, is left alone.
+		case t.onHostLocal:
 			if err := l.switchAgain(ctx, j, t, installed); err != nil {
-				failures = append(failures, fmt.Errorf("%q is on host-local, and cannot be switched: %w", l.conf(name), err))
+				failures = append(failures, fmt.Errorf("%q stays on host-local: %w", name, err))
 			}
-		} else if err == nil {
+		default:
 			failures = append(failures, j.updateCopies(l, name, t.onDisk))
 		}
 	}
@@ -59,8 +60,8 @@ func (l Layout) switchAgain(ctx context.Context, j *job, t target, installed rec
 	if err := l.checkSwitch(t, network.Config, nil); err != nil {
 		return err
 	}
-	if err := dryRunInstalled(ctx, network); errors.Is(err, errPools) {
-		network, _ = conflist.Parse(network.Path, text) // As it parsed before, but without flannel's ranges.
+	if err := dryRunInstalled(ctx, network); errors.As(err, new(poolsError)) {
+		network, _ = conflist.Parse(network.Path, text) // This drops the ranges that the dry run injected.
 		return &HeldError{Network: network, cause: err}
 	} else if err != nil {
 		return err
@@ -75,10 +76,10 @@ func dryRunInstalled(ctx context.Context, network conflist.Network) error {
 	if err != nil {
 		return err
 	}
-	snapshot, err := fetchSnapshot(ctx, network.Config, client)
+	snap, err := fetchSnapshot(ctx, network.Config, client)
 	if err != nil {
 		return err
 	}
-	_, _, err = dryRunAdd(network.Config, snapshot)
+	_, _, err = dryRunAdd(network.Config, snap)
 	return err
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/pool/cluster"
 )
 
-// terminationLog is where a kubelet looks for a container's last words.
+// terminationLog is where a kubelet looks for a container's termination message.
 const terminationLog = "/dev/termination-log"
 
 // ReportRelease tells the cluster which release has been installed, if the

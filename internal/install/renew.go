@@ -34,7 +34,7 @@ func (j *job) renewKubeconfig(ctx context.Context, l Layout, account credential.
 		return credential.Grant{}, err
 	}
 	if grant.Refusal != nil {
-		j.notef("the plugin gets this pod's own token, which ends when the pod is deleted: %v", grant.Refusal)
+		j.notef("the plugin gets this pod's own token, which ends when the pod is deleted:\n%v", grant.Refusal)
 	}
 	data, err := grant.Encode()
 	j.write(l.Kubeconfig(), data, privateMode)

@@ -47,7 +47,8 @@ func (t Template) document() (document, error) {
 	case t.CNIVersion != "":
 		d.text, d.err = sjson.Set(d.text, "cniVersion", t.CNIVersion)
 	}
-	if d.mode = confMode; t.Masquerade {
+	d.mode = confMode
+	if t.Masquerade {
 		d.set("ipMasq", "true")
 	}
 	return d, nil
@@ -64,8 +65,8 @@ type target struct {
 	onHostLocal bool
 	// last is what the last install set in it.
 	last Settings
-	// inMultus says that the file is Multus's, and base its copy of a switched
-	// network that has no file any more.
+	// inMultus says that the file is Multus's, and that base is its copy of a
+	// switched network whose own file is gone.
 	inMultus bool
 }
 
@@ -77,7 +78,7 @@ func (in Installer) findTarget(ctx context.Context, j *job, installed record) (t
 	}
 	name := cmp.Or(in.Conf, in.installedBehind(first, installed), first)
 	if in.Conf == "" && name != first {
-		j.notef("pods get %q, and use %q only if that delegates to it", in.conf(first), in.conf(name))
+		j.notef("the runtime gives pods %q, so they use %q only if the first delegates to it", in.conf(first), in.conf(name))
 	}
 	if name == "" && in.SwitchOnly {
 		return target{}, fmt.Errorf("%q has no network to switch; install the network provider first, or leave out --switch-only", in.ConfDir)
@@ -102,9 +103,9 @@ func (in Installer) findTarget(ctx context.Context, j *job, installed record) (t
 	return t, nil
 }
 
-// podNetwork names the file that the runtime gives to pods, which is the first
-// whatever it holds, or the one behind that if it is Multus's. A node has none
-// if it has only loopback files, and a new network would come before them.
+// podNetwork names the file of the pods' network. A runtime uses the first file,
+// whatever it holds, and if that is Multus's, the network is the one behind it.
+// Loopback files are no network, and do no harm if a new one sorts before them.
 func (l Layout) podNetwork() (name string, err error) {
 	paths, err := conflist.Files(l.ConfDir)
 	isNetwork := func(path string) bool {
@@ -122,8 +123,8 @@ func (l Layout) podNetwork() (name string, err error) {
 	return "", fmt.Errorf("the runtime gives pods the first file, and %q has only the loopback plugin; remove it, as runtimes set up loopback themselves, or name the pods' network with --conf", paths[0])
 }
 
-// installedBehind names a file that was installed into, if one that cannot be
-// switched, such as Multus's, has since come first. Refusing that would keep
+// installedBehind names a file that was installed into earlier, if the first
+// file is now one that cannot be switched, such as Multus's. Refusing would keep
 // the agent from starting, and so let the token of a network in use expire.
 func (l Layout) installedBehind(first string, installed record) string {
 	if _, err := readDocument(l.conf(first)); !errors.Is(err, errNotSwitchable) {
@@ -140,7 +141,7 @@ func (l Layout) installedBehind(first string, installed record) string {
 func (l Layout) readTarget(name string, installed record) (t target, err error) {
 	t.name, t.last = name, installed[name]
 	if t.base, err = readDocument(l.conf(name)); errors.Is(err, errNotSwitchable) {
-		return target{}, cmp.Or(l.checkNotMultus(name), fmt.Errorf("%w; if another file is the one to switch, name it with --conf", err))
+		return target{}, cmp.Or(l.checkNotMultus(name), fmt.Errorf("%w; to switch another file, name it with --conf", err))
 	} else if err != nil {
 		return target{}, err
 	}

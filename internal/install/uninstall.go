@@ -47,11 +47,8 @@ func (un Uninstaller) Uninstall(ctx context.Context) (Report, error) {
 	if err != nil {
 		return Report{}, fmt.Errorf("nothing was changed: %w", err)
 	}
-	if len(users) > 0 {
-		inUse = true
-		j.notef("the program and its credentials stay, as %q still use them; name each with --conf to switch it to host-local", users)
-	}
-	if inUse {
+	j.noteStillUsed("they are used by these files, which install did not switch; name each in turn with --conf", users)
+	if inUse = inUse || len(users) > 0; inUse {
 		j.remove(un.record())
 	} else {
 		j.remove(un.ownDir())
@@ -132,7 +129,7 @@ func (un Uninstaller) revertNetwork(ctx context.Context, j *job, name string, d 
 	if !d.hasRanges() {
 		podCIDRs := cachedPodCIDRs(path)
 		if len(podCIDRs) == 0 {
-			return fmt.Errorf("%q has no ranges and the node no known podCIDR, so host-local could not take over its %s; add ipam.ranges, or drain the node and remove the file",
+			return fmt.Errorf("%q has no ranges and the node has no known podCIDR, so host-local cannot take over its %s; add ipam.ranges, or drain the node and remove the file",
 				path, finding.Count(len(leases), "pod"))
 		}
 		d.useRanges(podCIDRs)
@@ -151,11 +148,11 @@ func cachedPodCIDRs(path string) []netip.Prefix {
 		return nil
 	}
 	host := liveness.Here()
-	snapshot := snapshot.New(network.Config, host.Now, slog.New(slog.DiscardHandler)).Cached().Snapshot
-	if snapshot == nil || host.Rebooted(snapshot.Taken) {
+	snap := snapshot.New(network.Config, host.Now, slog.New(slog.DiscardHandler)).Cached().Snapshot
+	if snap == nil || host.Rebooted(snap.Taken) {
 		return nil
 	}
-	node, _ := snapshot.Node.Parse() // Malformed podCIDRs are none.
+	node, _ := snap.Node.Parse() // A node with malformed podCIDRs counts as having none.
 	return node.PodCIDRs
 }
 
@@ -166,8 +163,8 @@ func noteBlocks(j *job, network netconf.Base) {
 	}
 }
 
-// removeProgram keeps it for as long as it has pods: CRI-O, Multus and flannel
-// send a DEL by the configuration of the ADD, whatever the file says by then.
+// removeProgram keeps the program while it has pods, because CRI-O, Multus and
+// flannel send a DEL to the plugin that had the ADD, whatever the file says by then.
 func (un Uninstaller) removeProgram(ctx context.Context, j *job, networks []netconf.Base) error {
 	for _, network := range networks {
 		leases, err := liveLeases(ctx, network)

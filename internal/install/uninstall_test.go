@@ -1,11 +1,14 @@
 package install
 
 import (
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
 // installedNode returns a layout with both programs and a kubeconfig, and with
@@ -92,5 +95,22 @@ func TestCommitStopsAtTheFirstFailure(t *testing.T) {
 	err := j.commit()
 	if left, _ := os.ReadDir(dir); err == nil || len(j.Changes) != 1 || len(left) != 1 {
 		t.Errorf("got %v, with the changes %v and the files %v", err, j.Changes, left)
+	}
+}
+
+func TestPodsAreListedOneToALine(t *testing.T) {
+	leaseOf := func(pod string, ips ...string) (l alloc.Lease) {
+		l.Pod.Namespace, l.Pod.Name = "shop", pod
+		for _, ip := range ips {
+			l.Addresses = append(l.Addresses, alloc.Address{IP: netip.MustParseAddr(ip)})
+		}
+		return l
+	}
+	leases := []alloc.Lease{leaseOf("a", "10.0.0.2", "fd00::2"), leaseOf("b", "fd00::3"), leaseOf("c", "10.0.0.4")}
+	j := &job{}
+	j.noteList("none", podsWith(leases, func(alloc.Address) bool { return false }))
+	j.noteList("some", podsWith(leases, func(a alloc.Address) bool { return a.IP.Is4() }))
+	if want := []string{"some:\n\"shop/a\" has 10.0.0.2\n\"shop/c\" has 10.0.0.4"}; !slices.Equal(j.Notes, want) {
+		t.Errorf("got %q, want %q", j.Notes, want)
 	}
 }

@@ -69,6 +69,7 @@ func TestInstallRefusesWhatItWouldBreak(t *testing.T) {
 				t.Error("install succeeded")
 			}
 			wantPhrases(t, out, append(c.want, "nothing was changed")...)
+			h.wantBrief(t, out)
 			h.wantUntouched(t, before)
 			if c.allow != "" {
 				wantPhrases(t, h.run(t, "install", "--dry-run", "--allow-plugin", c.allow), "would replace")

@@ -128,6 +128,17 @@ func (h hostTree) wantUntouched(t *testing.T, before map[string]string) {
 	}
 }
 
+// wantBrief checks that no message fills three lines of a terminal, with a node's usual paths in it.
+func (h hostTree) wantBrief(t *testing.T, out string) {
+	t.Helper()
+	usual := strings.NewReplacer(h.binDir, "/opt/cni/bin", h.confDir, "/etc/cni/net.d", h.dataDir, "/var/lib/cni/networks")
+	for line := range strings.SplitSeq(usual.Replace(out), "\n") {
+		if len(line) >= 240 {
+			t.Errorf("%d characters: %s", len(line), line)
+		}
+	}
+}
+
 func wantPhrases(t *testing.T, text string, phrases ...string) {
 	t.Helper()
 	for _, phrase := range phrases {
@@ -254,6 +265,7 @@ func TestInstallAgainKeepsEditsAndDropsOldSettings(t *testing.T) {
 	before := h.files(t)
 	out, _ := h.try(t, "install", "--set", "dataDir="+h.root+"/elsewhere")
 	wantPhrases(t, out, "nothing was changed", "drain the node")
+	h.wantBrief(t, out)
 	h.wantUntouched(t, before)
 }
 

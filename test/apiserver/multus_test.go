@@ -222,6 +222,7 @@ func TestMultus(t *testing.T) {
 		before := n.files(t)
 		out, _ := n.try(t, "install")
 		wantPhrases(t, out, "nothing was changed", "restart Multus's pod")
+		n.wantBrief(t, out)
 		n.wantUntouched(t, before)
 	})
 
@@ -274,7 +275,7 @@ func TestMultus(t *testing.T) {
 		attach(t, n, n.credentials[1])
 		wantPhrases(t, n.run(t, "uninstall", "--dry-run"), "kubectl get net-attach-def")
 		del := n.wantPod(t, "during", "second", 17)
-		wantPhrases(t, n.run(t, "uninstall"), "credentials stay", `networks ["second"]`)
+		wantPhrases(t, n.run(t, "uninstall"), "credentials stay", "these networks of Multus", "\n  \"second\"\n")
 		del()
 		n.run(t, "uninstall")
 		n.wantGone(t)

@@ -61,6 +61,17 @@ func (p *Printer) Linef(format string, args ...any) { p.Line(Plain.Of(format, ar
 // Line prints one line of spans.
 func (p *Printer) Line(spans ...Span) { fmt.Fprintln(p.out, p.join(spans)) }
 
+// Message prints text after a label. It indents any later lines, so that none
+// can pass for another message.
+func (p *Printer) Message(label Span, text string) {
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line != "" {
+			p.Line(label, Span{Text: line})
+			label = Span{Text: "  "}
+		}
+	}
+}
+
 func (p *Printer) join(spans []Span) string {
 	var b strings.Builder
 	for _, s := range spans {

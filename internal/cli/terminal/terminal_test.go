@@ -47,3 +47,15 @@ func TestColourKeepsColumnsInLine(t *testing.T) {
 		t.Errorf("got %q, want %q", out.String(), want)
 	}
 }
+
+func TestMessageIndentsItsLaterLines(t *testing.T) {
+	var out strings.Builder
+	p := NewPrinter(&out)
+	p.Message(Cyan.Of("note: "), "these stay:\n\n\tone\nnote: two\n")
+	if err := p.Flush(); err != nil {
+		t.Fatal(err)
+	}
+	if want := "note: these stay:\n  one\n  note: two\n"; out.String() != want {
+		t.Errorf("got %q, want %q", out.String(), want)
+	}
+}

@@ -31,8 +31,8 @@ type Network struct {
 // Injects reports whether ranges are added to the configuration at each ADD.
 func (n Network) Injects() bool { return n.Config.ExpectsRanges || n.Main.SubnetFile != "" }
 
-// Check returns the error with which the plugin would refuse the network as
-// it stands, unless ranges are yet to be added to it.
+// Check returns the error with which the plugin would refuse the network. It
+// passes a network that gets its ranges only at each ADD.
 func (n Network) Check() error {
 	if n.Injects() {
 		return nil

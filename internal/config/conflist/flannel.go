@@ -49,8 +49,8 @@ func (m Main) readSubnetFile(keys ...string) (subnets []netip.Prefix, err error)
 	return subnets, nil
 }
 
-// AnnotationsAdvice says what the annotations capability costs under flannel,
-// with it or without. It is empty for any other main plugin.
+// AnnotationsAdvice gives the drawback of having the annotations capability under
+// flannel, or of lacking it. It is empty for any other main plugin.
 func (m Main) AnnotationsAdvice() string {
 	switch {
 	case m.SubnetFile == "":
@@ -58,5 +58,5 @@ func (m Main) AnnotationsAdvice() string {
 	case m.Annotations:
 		return fmt.Sprintf("flannel writes every pod's annotations to the runtime's log; unless pods request addresses by annotation, remove its capability %q", AnnotationsCapability)
 	}
-	return fmt.Sprintf(`address requests by annotation are ignored under flannel whenever the Pod cannot be read; add "capabilities": {%q: true} to the flannel plugin in its ConfigMap, which also makes it log every pod's annotations`, AnnotationsCapability)
+	return fmt.Sprintf("requests by annotation are ignored under flannel if the Pod cannot be read; add the capability %q to its ConfigMap if it may log annotations", AnnotationsCapability)
 }
