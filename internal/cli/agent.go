@@ -25,14 +25,14 @@ func newAgent() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "agent",
-		Short: "Keep this node's snapshot and credentials fresh, and serve metrics",
-		Long: `The agent watches the Node and the pools, so that an ADD makes no request. It frees
-dead leases, returns empty blocks, routes other nodes' extra blocks, renews the
-plugin's token, and serves /metrics, /healthz and /readyz. The plugin works without
-it, and stopping it undoes nothing.
+		Short: "Keep this node's routes, credentials and copy of the pools up to date",
+		Long: `The agent watches the Node and the pools, so that a starting pod need not wait for
+the API server. It frees the addresses of dead pods, returns empty blocks, routes
+other nodes' extra blocks, renews the plugin's token, and serves /metrics, /healthz
+and /readyz. The plugin works without it, and stopping it undoes nothing.
 
 Its own messages go to standard error. On standard output it repeats the plugin's
-log, from the oldest line that the node has, which is where whois reads history.`,
+log, from the oldest line that the node has. whois reads its history from there.`,
 		Args: noArgs(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if options.SweepInterval <= 0 {
@@ -64,7 +64,7 @@ log, from the oldest line that the node has, which is where whois reads history.
 	conf.register(flags, "the network's `file` (default: the first that uses the plugin)")
 	account.register(flags)
 	flags.StringVar(&address, "listen", "127.0.0.1:9765", "`address` for metrics and health; empty for none")
-	flags.DurationVar(&options.SweepInterval, "sweep-interval", 30*time.Second, "time between looks for dead leases and empty blocks")
+	flags.DurationVar(&options.SweepInterval, "sweep-interval", 30*time.Second, "time between checks for dead leases and empty blocks")
 	flags.BoolVar(&options.Routes, "routes", false, "route other nodes' podCIDRs as well as their extra blocks; the nodes must share a segment")
 	return cmd
 }

@@ -13,9 +13,6 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/report"
 )
 
-// completionTimeout is as long as anyone waits after pressing Tab.
-const completionTimeout = 3 * time.Second
-
 // clusterFlags say which cluster, network and files a command is about.
 type clusterFlags struct {
 	kube    kubeFlags
@@ -31,7 +28,7 @@ func (c *clusterFlags) register(cmd *cobra.Command) {
 	c.registerKubectl(cmd, time.Minute)
 	c.conf.register(cmd)
 	flags.StringArrayVarP(&c.files, "filename", "f", nil, "`file` or directory to read, or - for standard input; may be repeated")
-	flags.BoolVar(&c.live, "live", false, "read kubectl's cluster, even with -f or --conf (implied by --kubeconfig and --context)")
+	flags.BoolVar(&c.live, "live", false, "read the cluster that kubectl uses, even with -f or --conf (implied by --kubeconfig and --context)")
 	flags.StringVar(&c.cce.Namespace, "cce-namespace", "", "read CCE's pools from this `namespace` (default: ipam.cceNamespace)")
 	flags.Var((*maskValue)(&c.cce.NodeMaskSize), "cce-node-mask-size", "prefix `length` of blocks of CCE's subnets (default: ipam.cceNodeMaskSize)")
 }
@@ -40,7 +37,7 @@ func (c *clusterFlags) register(cmd *cobra.Command) {
 func (c *clusterFlags) registerKubectl(cmd *cobra.Command, timeout time.Duration) {
 	c.kube.register(cmd.Flags())
 	c.timeout = timeout
-	cmd.Flags().Var((*timeoutValue)(&c.timeout), "request-timeout", "how long to wait for the cluster in all; 0 for ever")
+	cmd.Flags().Var((*timeoutValue)(&c.timeout), "request-timeout", "how long to wait for all requests together; 0 for no limit")
 	complete(cmd, "context", c.kube.completeContext)
 }
 
@@ -62,8 +59,8 @@ func (c *clusterFlags) givenNetworks() ([]report.Network, error) {
 	return c.conf.networks()
 }
 
-// ownNetworks returns the networks whose own source is the cluster to read, or
-// none if that is kubectl's. With no flag to decide it, a command about this
+// ownNetworks returns the networks whose kubeconfig or manifests are to be read,
+// or none if kubectl's cluster is. With no flag to decide it, a command about this
 // node tries the node's networks first, and any other tries kubectl's cluster.
 func (c *clusterFlags) ownNetworks(aboutThisNode bool) ([]report.Network, error) {
 	if c.wantsKubectl() {
@@ -105,18 +102,4 @@ func (c *clusterFlags) override(conf *netconf.Config) {
 	if cce := c.cceOf(conf); conf != nil {
 		conf.CCENamespace, conf.CCENodeMaskSize = cce.Namespace, cce.NodeMaskSize
 	}
-}
-
-func (c *clusterFlags) completeNode(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	live, err := c.kubectlCluster(nil)
-	if err != nil || len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
-	defer cancel()
-	nodes, _ := live.Client.Nodes(ctx) // A shell has no place for an error.
-	for _, node := range nodes {
-		names = append(names, node.Name)
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
 }

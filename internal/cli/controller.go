@@ -34,11 +34,12 @@ func newController() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "controller",
 		Short: "Give new Nodes their podCIDRs from pools, and keep the pools' status",
-		Long: `Give each Node without podCIDRs a block of its winning pools, and keep the status
-that kubectl get ippools shows. Any number of replicas may run.
+		Long: `Give podCIDRs to each Node that has none, from the matching pools of the highest
+priority. Keep the status that "kubectl get ippools" shows. Any number of replicas
+may run.
 
 In pools with retain, detach the addresses of Nodes that are deleted or tainted
-node.kubernetes.io/out-of-service, and free those that are no longer kept.
+node.kubernetes.io/out-of-service, and free the addresses that have expired.
 
 kube-controller-manager must run with --allocate-node-cidrs=false. Where it does
 assign podCIDRs, pass --status-only.
@@ -62,7 +63,7 @@ removed from every node, so give all replicas the same flags.`,
 	flags.BoolVar(&f.statusOnly, "status-only", false, "do everything but assign podCIDRs")
 	flags.BoolVar(&f.taint, "taint-exhausted", false, "keep new pods off the nodes that have no address left, with a taint")
 	flags.Var((*subnetsValue)(&f.serviceSubnet), "service-subnet", "the cluster's service `subnet`, to keep podCIDRs out of")
-	flags.StringVar(&f.rules, "pod-subnet-rules", "enforce", "enforce the size `rules` for subnets, or only warn")
+	flags.StringVar(&f.rules, "pod-subnet-rules", "enforce", "whether to enforce kubeadm's `rules` for the size of subnets: enforce or warn")
 	flags.StringVar(&f.cce.Namespace, "cce-namespace", "", "also use CCE's pools in this `namespace`")
 	flags.Var((*maskValue)(&f.cce.NodeMaskSize), "cce-node-mask-size", "prefix `length` of the podCIDRs from CCE's subnets")
 	flags.StringVar(&f.healthAddress, "health-address", "127.0.0.1:9766", "`address` for /healthz and /readyz; empty for none")

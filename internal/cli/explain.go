@@ -37,16 +37,16 @@ With --pod, show which pool a pod got or will get and why, or why it is stuck.
 The exit status is 1 if the pod, or a new one on the node, gets no address, as
 when its pools are full.
 
-With --label, or -f and files of pools, nothing is changed: it lists the nodes
-whose new pods would be affected. If the files contain Nodes, they are read in
-place of a cluster, unless --live is given.`,
-		Example: `  # Why does this pod have no address, or that one?
+To preview a change, pass --label, or files of pools with -f. It then lists the
+nodes whose new pods would be affected, and changes nothing. If the files contain
+Nodes, they are read in place of a cluster, unless --live is given.`,
+		Example: `  # Why is this pod stuck, or why did it get its address?
   ippoolctl explain --pod shop/web-0
 
-  # This node, run on it
+  # On a node, for that node
   ippoolctl explain
 
-  # A node of kubectl's cluster, for pods in a namespace
+  # From anywhere, for one node and the pods of one namespace
   ippoolctl explain worker-1 -n video
 
   # The same, for pods with a label, if their namespace got one too
@@ -58,7 +58,7 @@ place of a cluster, unless --live is given.`,
   # What if the GPU nodes got a label?
   ippoolctl explain -l gpu=true --label app=video`,
 		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: f.completeNode,
+		ValidArgsFunction: f.completion(offerNodes),
 		RunE:              f.run,
 	}
 	f.register(cmd)
@@ -71,7 +71,7 @@ place of a cluster, unless --live is given.`,
 	flags.StringSliceVar(&f.labels, "label", nil, "explain as if a label were set (`KEY=VALUE`) or removed (KEY-) on NODE, or else on all nodes; may be repeated")
 	flags.StringVarP(&f.selector, "selector", "l", "", "apply --label only to the nodes that this `selector` matches")
 	flags.StringVar(&f.pod, "pod", "", "explain for the Pod of this `NAMESPACE/NAME`, in place of NODE")
-	complete(cmd, "pod", f.completePod)
+	complete(cmd, "pod", f.completion(f.offerPods))
 	for _, other := range []string{"pod-label", "selector"} {
 		cmd.MarkFlagsMutuallyExclusive("pod", other)
 	}
@@ -180,7 +180,7 @@ func (f *explainFlags) read(ctx context.Context, stdin io.Reader) error {
 		return network.Err
 	}
 	f.override(network.Config)
-	// Only now is it known what the network makes of CCE's pools.
+	// Parse the files again, because the network's cceNodeMaskSize is known only now.
 	if err := f.apply(files, network.Config); err != nil {
 		return err
 	}
@@ -193,7 +193,7 @@ func (f *explainFlags) apply(files report.Files, conf *netconf.Config) error {
 	}
 	objects, err := manifest.Parse(files.Manifests, manifest.Options{CCENodeMaskSize: f.cceOf(conf).NodeMaskSize})
 	if err == nil && len(objects.Nodes)+len(objects.Pools)+len(objects.Blocks)+len(objects.Namespaces) == 0 {
-		return fmt.Errorf("there is no Node, pool or block in %s", strings.Join(f.files, ", "))
+		return fmt.Errorf("there is no Node, pool or block in %s; pass -f a file that has one", strings.Join(f.files, ", "))
 	}
 	f.question.Applied = &objects
 	return err

@@ -7,11 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/cli/terminal"
-	"github.com/ippool-ipam/ippool-ipam/internal/kube"
 	"github.com/ippool-ipam/ippool-ipam/internal/report/explain"
 )
 
@@ -48,33 +46,6 @@ func (f *explainFlags) podName() (namespace, name string, err error) {
 func (f *explainFlags) defaultNamespace() string {
 	ofContext, _, _ := f.kube.loader().Namespace() // Reading the cluster reports a bad kubeconfig.
 	return cmp.Or(f.question.Pod.Namespace, ofContext, "default")
-}
-
-// completePod goes by way of the namespace, as a cluster may have too many pods to list.
-func (f *explainFlags) completePod(cmd *cobra.Command, _ []string, typed string) (offers []string, _ cobra.ShellCompDirective) {
-	live, err := f.kubectlCluster(nil)
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
-	defer cancel()
-	// A shell has no place for an error.
-	if namespace, _, qualified := strings.Cut(typed, "/"); qualified {
-		offers, _ = live.Client.Keys(ctx, kube.PodMetadata.In(namespace))
-		return offers, cobra.ShellCompDirectiveNoFileComp
-	}
-	if given := f.question.Pod.Namespace; given != "" {
-		offers, _ = live.Client.Keys(ctx, kube.PodMetadata.In(given))
-		for i := range offers {
-			offers[i] = strings.TrimPrefix(offers[i], given+"/")
-		}
-		return offers, cobra.ShellCompDirectiveNoFileComp
-	}
-	offers, _ = live.Client.Keys(ctx, kube.Namespaces)
-	for i := range offers {
-		offers[i] += "/"
-	}
-	return offers, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }
 
 func printPod(p *terminal.Printer, pod explain.Pod) {

@@ -13,9 +13,11 @@ func newGC() *cobra.Command {
 	var f releaseFlags
 	cmd := &cobra.Command{
 		Use:   "gc",
-		Short: "Free this node's dead leases",
-		Long: `Free the leases that are proven dead: their network namespace is gone, or they
-are from an earlier boot. Any doubt means alive. It is safe while pods start.
+		Short: "Free the addresses of this node's dead pods",
+		Long: `Free this node's dead leases. A lease is the node's record that a pod has an
+address. It is dead if the pod's network namespace is gone, or the node has rebooted
+since. A lease in doubt is kept, so gc is safe to run while pods start.
+
 Retained addresses that are left without a lease are released in the cluster too.`,
 		Example: `  ippoolctl gc --dry-run
   ippoolctl gc`,

@@ -18,7 +18,7 @@ var errNoCluster = errors.New("no cluster is configured; pass --kubeconfig or se
 type kubeFlags struct{ kubeconfig, context string }
 
 func (k *kubeFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&k.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: as kubectl)")
+	flags.StringVar(&k.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: the one that kubectl uses)")
 	flags.StringVar(&k.context, "context", "", "kubeconfig context `name`")
 }
 

@@ -30,11 +30,14 @@ func newLeases() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "leases",
 		Short: "List who holds which address on this node",
-		Long: `List this node's leases that meet all the filters given. It changes nothing.
+		Long: `List this node's leases that meet all the filters given. A lease is the node's
+record that a pod has an address. This command changes nothing.
 
-A lease is dead if its network namespace is gone or the node has rebooted, and
-otherwise live. It is also retired if its pool or range no longer serves new pods,
-and recovered if a pod was found with the address after the record was lost.`,
+The STATE column says:
+  live       the pod may still be running
+  dead       its network namespace is gone, or the node has rebooted since
+  retired    the address's pool or range no longer serves new pods
+  recovered  the record was lost, and a pod was found with the address`,
 		Example: `  # Who has this address?
   ippoolctl leases --address 10.244.1.23
 

@@ -15,7 +15,7 @@ import (
 type confDirFlags struct{ dir, file string }
 
 func (c *confDirFlags) register(flags *pflag.FlagSet, fileUsage string) {
-	flags.StringVar(&c.dir, "conf-dir", "", "the runtime's `directory` of networks (default: that of --conf, or "+conflist.DefaultDir+")")
+	flags.StringVar(&c.dir, "conf-dir", "", "the runtime's `directory` of CNI configuration files (default: that of --conf, or "+conflist.DefaultDir+")")
 	flags.StringVar(&c.file, "conf", "", fileUsage)
 }
 

@@ -12,11 +12,11 @@ import (
 // errOffNode ends a command that finds none of the plugin's networks on this machine.
 var errOffNode = errors.New("run this on a node that uses ippool-ipam, as root, or pass --conf")
 
-// onlyOnNode has a command that reports on its own node say what to run instead
-// when it finds itself elsewhere, or is given a flag that names a cluster or a node.
+// onlyOnNode makes a command suggest others if it is not run on a node, or is
+// given a flag that names a cluster or a node.
 func onlyOnNode(cmd *cobra.Command) *cobra.Command {
 	instead := func() string {
-		return fmt.Sprintf(`from anywhere, use "%[1]s pools", "%[1]s whois ADDRESS" or "%[1]s explain --pod NAMESPACE/NAME"`, cmd.Root().DisplayName())
+		return fmt.Sprintf(`from anywhere, use "%[1]s pools", "%[1]s whois" or "%[1]s explain"`, cmd.Root().DisplayName())
 	}
 	remote := []string{"kubeconfig", "context", "cluster", "server", "live", "node", "nodes", "node-name", "all-nodes", "all-namespaces", "A", "namespace", "n"}
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {

@@ -95,7 +95,3 @@ func age(seconds *int64) string {
 	}
 	return duration.HumanDuration(time.Duration(*seconds) * time.Second)
 }
-
-func complete(cmd *cobra.Command, flag string, fn cobra.CompletionFunc) {
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, fn))
-}

@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,7 +11,6 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/kube"
 	"github.com/ippool-ipam/ippool-ipam/internal/report/usage"
 	"github.com/ippool-ipam/ippool-ipam/internal/suggest"
-	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
 
 // poolsTimeout allows for listing every Pod of a large cluster.
@@ -29,14 +26,15 @@ func newPools() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pools [NAME]",
 		Short: "Show how many addresses each pool has left, and who is on a retired one",
-		Long: `Show the addresses that each pool has in use and in all, or those of one pool on
-each node. The pool "default" is the nodes' own podCIDRs. For a pool that is
-disabled or deleted, it also lists the pods that are still on it.
+		Long: `Show how many addresses each pool has, and how many are in use. With NAME, show
+that pool node by node. The pool "default" is the nodes' own podCIDRs. A pool that
+is disabled or deleted is retired, and the pods that are still on it are listed.
 
-A total includes the blocks that nodes can still claim. Of an IPv6 block it counts
-the 65,536 addresses that are assigned dynamically. Use is counted from Pods, so this
-needs the permission to list Pods, Nodes, IPPools and IPBlocks in the whole cluster.
-A full pool does not change the exit status.`,
+A total includes the blocks that nodes can still claim. An IPv6 block counts as
+65,536 addresses, which is how many it gives to pods that request none in particular.
+
+It needs the permission to list Pods, Nodes, IPPools and IPBlocks in the whole
+cluster. A full pool does not change the exit status.`,
 		Example: `  # All pools
   ippoolctl pools
 
@@ -51,7 +49,7 @@ A full pool does not change the exit status.`,
 			}
 			return nil
 		},
-		ValidArgsFunction: f.completePool,
+		ValidArgsFunction: f.cluster.completion(offerPools),
 		RunE:              f.run,
 	}
 	f.cluster.registerKubectl(cmd, poolsTimeout)
@@ -80,9 +78,9 @@ func (f *poolsFlags) run(cmd *cobra.Command, args []string) error {
 			names = append(names, p.Name)
 		}
 		if name, ok := suggest.Nearest(args[0], names); ok {
-			return fmt.Errorf("there is no pool %q, and no block is left of one; did you mean %q?", args[0], name)
+			return fmt.Errorf("there is no pool %q; did you mean %q?", args[0], name)
 		}
-		return fmt.Errorf("there is no pool %q, and no block is left of one; leave the name out to see all pools", args[0])
+		return fmt.Errorf("there is no pool %q; leave the name out to see all pools", args[0])
 	}
 	return f.output.print(cmd, pool, func(p *terminal.Printer) { printUsageByNode(p, pool) })
 }
@@ -98,25 +96,9 @@ func (f *poolsFlags) read(cmd *cobra.Command) (usage.Report, error) {
 	defer progress.Stop()
 	in, err := usage.Read(ctx, live, func(pods int) { progress.Setf("Reading the cluster: %d pods so far", pods) })
 	if kube.HasStatus(err, http.StatusForbidden) {
-		return usage.Report{}, fmt.Errorf("%w\nthe totals are also in \"kubectl get ippools\", which needs only the permission to list those", err)
+		return usage.Report{}, fmt.Errorf("%w\nthe totals are also in \"kubectl get ippools\", which needs only the permission to list IPPools", err)
 	} else if err != nil {
 		return usage.Report{}, err
 	}
 	return usage.Compute(in), nil
-}
-
-func (f *poolsFlags) completePool(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-	live, err := f.cluster.kubectlCluster(nil)
-	if err != nil || len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
-	defer cancel()
-	pools, _ := live.Client.Pools(ctx, live.CCE) // A shell has no place for an error.
-	names := []string{selector.DefaultPool}
-	for _, p := range pools {
-		names = append(names, p.Name)
-	}
-	slices.Sort(names)
-	return names, cobra.ShellCompDirectiveNoFileComp
 }

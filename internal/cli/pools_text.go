@@ -11,7 +11,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/report/usage"
 )
 
-// How many of each the text names. The JSON has them all.
+// These limit the lists in the text output. The JSON has every item.
 const (
 	mostHolders = 10 // of each retired pool, in the list of all pools
 	mostNodes   = 10

@@ -22,8 +22,9 @@ func newRelease() *cobra.Command {
 	var f releaseFlags
 	cmd := &cobra.Command{
 		Use:   "release ADDRESS",
-		Short: "Free the lease that holds an address",
-		Long: `Free the lease that holds an address, with its address of the other family.
+		Short: "Free one address",
+		Long: `Free an address by removing its lease, which is the node's record that a pod has
+it. A dual-stack pod's other address is freed too.
 
 A lease that is not proven dead needs --force. If its pod is in fact running, a
 second pod may then get the same address: check with crictl first.
@@ -34,7 +35,7 @@ Make sure first that the machine is off or the container is gone: if not, two po
 will have the address. --forget frees an address that is kept for a pod.`,
 		Example: `  ippoolctl release 10.244.1.23
 
-  # A lease that host-local leaked, unless a new pod has the address by now
+  # An address that host-local leaked, but only if this container still holds it
   ippoolctl release 10.244.1.23 --force --container 3f9a1c0b72de4
 
   # From a laptop: a retained address whose node is off

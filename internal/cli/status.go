@@ -27,13 +27,16 @@ func newStatus() *cobra.Command {
 		Long: `Show how each pool and range of this node is used, whether the next pod will get
 an address, and if not, the cause and the fix. It changes nothing.
 
+A COOLING address was freed a moment ago, and is reused only if no other is free.
+A DEAD one is still on record for a pod that is gone.
+
 Errors and warnings make the exit status 1; notes do not.`,
 		Example: `  # On a node whose pods are stuck in ContainerCreating
   sudo ippoolctl status
 
   # Free addresses, for a script
   ippoolctl status -o json | jq '[.networks[].ranges[].usage.free] | add'`,
-		Args:              noArgs("it reports on the node that it runs on; for another, use explain NODE"),
+		Args:              noArgs("it reports on the node that it runs on; for another node, use explain NODE"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			networks, err := conf.networks()

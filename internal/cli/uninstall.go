@@ -19,8 +19,8 @@ func newUninstall() *cobra.Command {
 		Use:   "uninstall",
 		Short: "Put this node back on host-local",
 		Long: `Uninstall switches the node's network back to host-local, and removes the plugin
-and its credentials. Running pods keep their addresses, and can still be deleted:
-while any have addresses from the plugin, its program stays.`,
+and its credentials. Running pods keep their addresses. The plugin's program stays
+while any pod has an address from it, so run uninstall again once those are gone.`,
 		Args: noArgs(""),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if un.ConfDir, un.Conf, err = conf.resolve(); err != nil {
@@ -33,11 +33,11 @@ while any have addresses from the plugin, its program stays.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&un.BinDir, "bin-dir", install.DefaultBinDir, "the runtime's `directory` of plugins")
-	conf.register(flags, "also switch this `file`, which was written by hand")
+	flags.StringVar(&un.BinDir, "bin-dir", install.DefaultBinDir, "the runtime's `directory` of CNI plugins")
+	conf.register(flags, "also switch back this `file`, which install did not switch")
 	flags.BoolVar(&un.DryRun, "dry-run", false, "say what would change, and change nothing")
 	output.register(cmd)
-	// Changing one word then turns any install into its uninstall, as the overlay does.
+	// Uninstall accepts and ignores install's other flags, so that the overlay need only change the verb.
 	newInstall().Flags().VisitAll(func(flag *pflag.Flag) {
 		if flags.Lookup(flag.Name) == nil {
 			flag.Hidden, flag.Annotations = true, nil

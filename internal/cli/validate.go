@@ -28,8 +28,9 @@ func newValidate() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate",
 		Short: "Check a pod subnet, files or a whole cluster before they break",
-		Long: `Check a pod subnet by kubeadm's rules; kubeadm, kind, pool and CNI files, each
-alone and against the others; or, given neither, every node of a cluster.
+		Long: `With no flags, check the pools and every node of the cluster that kubectl uses.
+With -f, check kubeadm, kind, pool and CNI files, each alone and against the others.
+With --pod-subnet, check that subnet by kubeadm's rules.
 
 Errors make the exit status 1. Warnings do so only with --strict.`,
 		Example: `  # How many nodes and pods fit?
@@ -38,7 +39,7 @@ Errors make the exit status 1. Warnings do so only with --strict.`,
   # Files, with no cluster
   ippoolctl validate -f kubeadm.yaml -f pools/ -f 10-pods.conflist
 
-  # kubectl's cluster, as it is and as it would be with one more pool
+  # The cluster as it is, and as it would be with one more pool
   ippoolctl validate
   ippoolctl validate --live -f new-pool.yaml`,
 		Args:              noArgs("give each file its own -f, or give -f their directory"),

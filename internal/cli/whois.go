@@ -2,16 +2,13 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"net/netip"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/cli/terminal"
-	"github.com/ippool-ipam/ippool-ipam/internal/report/usage"
 	"github.com/ippool-ipam/ippool-ipam/internal/report/whois"
 )
 
@@ -30,7 +27,7 @@ func newWhois() *cobra.Command {
 		Use:   "whois ADDRESS",
 		Short: "Show which pod has an address, or had it at some time",
 		Long: `Show the pod, node and pool that have an address, or had it at some time. It also
-names an address that is free, retained, a gateway or a Node's.
+says if the address is free, retained, a gateway or a Node's.
 
 History comes from the output of the nodes' agents, so it needs the permission to
 get pods/log in kube-system. The exit status is 1 if the holder is unknown because
@@ -49,12 +46,12 @@ that output cannot be read, or does not reach back far enough.`,
 			}
 			return nil
 		},
-		ValidArgsFunction: f.completeAddress,
+		ValidArgsFunction: f.completion(offerAddresses),
 		RunE:              f.run,
 	}
 	f.registerKubectl(cmd, whoisTimeout)
 	f.output.register(cmd)
-	cmd.Flags().StringVar(&f.at, "at", "", "`time` in RFC 3339, in this machine's zone (\"2026-03-01 14:30\", 14:30), or how long ago (90m, 2d)")
+	cmd.Flags().StringVar(&f.at, "at", "", "`time` to ask about: local (14:30, \"2026-03-01 14:30\"), RFC 3339, or how long ago (90m, 2d)")
 	complete(cmd, "at", cobra.FixedCompletions([]string{"10m", "1h", "1d"}, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
@@ -90,24 +87,4 @@ func withoutPort(text string) string {
 		return endpoint.Addr().String()
 	}
 	return text
-}
-
-// completeAddress offers the addresses of as many pods as can be read in time.
-func (f *whoisFlags) completeAddress(cmd *cobra.Command, args []string, typed string) (offers []string, _ cobra.ShellCompDirective) {
-	live, err := f.kubectlCluster(nil)
-	if err != nil || len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
-	defer cancel()
-	pods, _ := usage.ReadPods(ctx, live.Client, "", nil) // A shell has no place for an error.
-	for _, pod := range pods {
-		for _, addr := range pod.Addresses {
-			if strings.HasPrefix(addr.String(), typed) {
-				offers = append(offers, cobra.CompletionWithDesc(addr.String(), pod.Namespace+"/"+pod.Name))
-			}
-		}
-	}
-	slices.Sort(offers)
-	return offers, cobra.ShellCompDirectiveNoFileComp
 }
