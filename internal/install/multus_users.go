@@ -3,6 +3,7 @@ package install
 import (
 	"context"
 	"errors"
+	"net/http"
 	"os"
 	"slices"
 	"strconv"
@@ -93,8 +94,11 @@ func (l Layout) ourAttachments(ctx context.Context, installed record) (names []s
 	ctx, cancel := context.WithTimeout(ctx, attachmentsTimeout)
 	defer cancel()
 	all, err := kube.List[conflist.Attachment](ctx, client.Patient(), attachments, "", kube.Consistent)
-	if kube.IsNotFound(err) {
+	switch {
+	case kube.IsNotFound(err):
 		return nil, nil
+	case kube.HasStatus(err, http.StatusForbidden):
+		return nil, errors.New("the plugin's credentials may not list them")
 	}
 	for _, a := range all {
 		if a.UsesPlugin() {

@@ -273,7 +273,9 @@ func TestMultus(t *testing.T) {
 	run("without the right to list them, it goes by their pods", func(t *testing.T, n multusNode) {
 		n.run(t, "install")
 		attach(t, n, n.credentials[1])
-		wantPhrases(t, n.run(t, "uninstall", "--dry-run"), "kubectl get net-attach-def")
+		out := n.run(t, "uninstall", "--dry-run")
+		wantPhrases(t, out, "kubectl get net-attach-def", "may not list them")
+		n.wantBrief(t, out)
 		del := n.wantPod(t, "during", "second", 17)
 		wantPhrases(t, n.run(t, "uninstall"), "credentials stay", "these networks of Multus", "\n  \"second\"\n")
 		del()
