@@ -70,10 +70,10 @@ func (l Layout) checkNotMultus(name string) error {
 	case !ok:
 		return nil
 	case len(m.Delegates) > 0:
-		return fmt.Errorf("Multus's default network %q matches no file in %q; restart Multus's pod if the file has changed, or else create the file and run Multus without --rename-conf-file",
+		return fmt.Errorf("the default network %q of Multus matches no file in %q; restart Multus's pod if the file has changed, or else create the file and run Multus without --rename-conf-file",
 			document{text: m.Delegates[0]}.networkName(), l.ConfDir)
 	}
-	return fmt.Errorf("Multus's clusterNetwork %q is not a file in %q; name the network's file with --conf, or set ipam.type in its NetworkAttachmentDefinition",
+	return fmt.Errorf("the clusterNetwork %q of Multus is not a file in %q; name the network's file with --conf, or set ipam.type in its NetworkAttachmentDefinition",
 		m.ClusterNetwork, l.ConfDir)
 }
 
