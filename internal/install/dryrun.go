@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 
@@ -98,17 +99,25 @@ func firstSource(conf *netconf.Config, snap snapshot.Snapshot) (selection string
 }
 
 func describe(node string, pod selector.Workload, step plan.Step) string {
-	var sources []string
+	places := map[string][]string{} // by pool
 	for _, need := range step.Needs {
 		for _, r := range need.Ranges {
-			sources = append(sources, fmt.Sprintf("pool %q in %s", r.Pool, r.Subnet))
+			// A node may hold many blocks, so their subnet stands for them all.
+			isBlock := slices.ContainsFunc(need.Claimable, func(s selector.Subnet) bool { return s.Pool == r.Pool && plan.Within(r.Subnet, s.CIDR) })
+			if !isBlock {
+				places[r.Pool] = append(places[r.Pool], r.Subnet.String())
+			}
 		}
 		for _, s := range need.Claimable {
-			sources = append(sources, fmt.Sprintf("pool %q in blocks of %s", s.Pool, s.CIDR))
+			places[s.Pool] = append(places[s.Pool], "blocks of "+s.CIDR.String())
 		}
 		for _, s := range need.Retained {
-			sources = append(sources, fmt.Sprintf("pool %q in %s, which retains them", s.Pool, s.CIDR))
+			places[s.Pool] = append(places[s.Pool], s.CIDR.String()+" (retained)")
 		}
+	}
+	var sources []string
+	for _, pool := range slices.Sorted(maps.Keys(places)) {
+		sources = append(sources, fmt.Sprintf("pool %q in %s", pool, strings.Join(slices.Compact(places[pool]), " and in ")))
 	}
 	pods := "pods"
 	if pod.Namespace != "" {
@@ -116,5 +125,5 @@ func describe(node string, pod selector.Workload, step plan.Step) string {
 	} else if pod != (selector.Workload{Pod: pod.Pod}) {
 		pods = "only pods that a namespaceSelector or podSelector matches"
 	}
-	return fmt.Sprintf("on node %q, %s get addresses from %s", node, pods, strings.Join(slices.Compact(sources), ", "))
+	return fmt.Sprintf("on node %q, %s get addresses from %s", node, pods, strings.Join(sources, ", "))
 }
