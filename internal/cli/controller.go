@@ -33,7 +33,7 @@ func newController() *cobra.Command {
 	var f controllerFlags
 	cmd := &cobra.Command{
 		Use:   "controller",
-		Short: "Give new Nodes their podCIDRs from pools, and keep the pools' status",
+		Short: "Keep the pools' status, and optionally give new Nodes their podCIDRs",
 		Long: `Give podCIDRs to each Node that has none, from the matching pools of the highest
 priority. Keep the status that "kubectl get ippools" shows. Any number of replicas
 may run.

@@ -41,7 +41,8 @@ flannel is about to write one. Run it again to upgrade.
 
 It first checks, with the plugin's credentials, that a pod would get an address.
 If none would, it leaves a working network as it is.`,
-		Example: `  ippoolctl install --kubeconfig /etc/kubernetes/kubelet.conf --dry-run
+		Example: `  # By hand. A kubelet may not read the cluster's pod subnet, so give it.
+  ippoolctl install --kubeconfig /etc/kubernetes/kubelet.conf --set podSubnet=10.244.0.0/16 --dry-run
   ippoolctl install --kubeconfig /etc/kubernetes/kubelet.conf --set podSubnet=10.244.0.0/16`,
 		Args: noArgs(""),
 		RunE: func(cmd *cobra.Command, _ []string) error {

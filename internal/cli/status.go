@@ -34,7 +34,7 @@ Errors and warnings make the exit status 1; notes do not.`,
 		Example: `  # On a node whose pods are stuck in ContainerCreating
   sudo ippoolctl status
 
-  # Free addresses, for a script
+  # Count the free addresses, for a script
   ippoolctl status -o json | jq '[.networks[].ranges[].usage.free] | add'`,
 		Args:              noArgs("it reports on the node that it runs on; for another node, use explain NODE"),
 		ValidArgsFunction: cobra.NoFileCompletions,

@@ -172,7 +172,7 @@ func (un Uninstaller) removeProgram(ctx context.Context, j *job, networks []netc
 			return err
 		}
 		if slices.ContainsFunc(leases, madeByPlugin) && exists(un.plugin()) {
-			j.notef("%q stays for the DEL of pods that it gave addresses to; run ippoolctl uninstall again when they are gone", un.plugin())
+			j.notef("%q stays for the DEL of pods that it gave addresses to; when they are gone, delete it or run ippoolctl uninstall again", un.plugin())
 			return nil
 		}
 	}
