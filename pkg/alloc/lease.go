@@ -73,11 +73,21 @@ func (l Lease) Holder() string {
 	if l.ContainerID == "" {
 		return fmt.Sprintf("an unknown owner on network %q", l.Network)
 	}
-	holder := fmt.Sprintf("container %q interface %q on network %q", l.ContainerID, l.IfName, l.Network)
+	holder := fmt.Sprintf("container %q interface %q on network %q", shortID(l.ContainerID), l.IfName, l.Network)
 	if l.Pod.Name == "" {
 		return holder
 	}
 	return fmt.Sprintf("pod %q (%s)", l.Pod.Namespace+"/"+l.Pod.Name, holder)
+}
+
+// shortID cuts a runtime's container ID to what crictl shows. Any other ID may be
+// a name that a person chose, and stays whole.
+func shortID(id string) string {
+	const runtimeID, shown = 64, 13
+	if len(id) == runtimeID {
+		return id[:shown]
+	}
+	return id
 }
 
 // IPs returns the lease's addresses alone.

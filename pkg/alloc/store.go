@@ -116,7 +116,7 @@ func (s Store) options(readOnly bool) diskmap.Options {
 func (s Store) run(opts diskmap.Options, fn func(*Tx) error) error {
 	db, err := diskmap.Open(s.path(), opts)
 	if newer, ok := errors.AsType[*diskmap.VersionError](err); ok {
-		return fmt.Errorf("%w: %q: %w; install that release again, or drain the node and remove %q", ErrNewerFormat, s.path(), newer, s.Dir)
+		return fmt.Errorf("%w: %w; install that release again, or drain the node and remove %q", ErrNewerFormat, newer, s.Dir)
 	}
 	if err == nil {
 		err = transact(&Tx{db: db, now: s.Now()}, fn)
