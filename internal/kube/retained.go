@@ -19,6 +19,9 @@ import (
 // been changed, deleted or created since it was read. Nothing was written.
 var ErrChanged = errors.New("the address has changed since it was read")
 
+// ErrFinalizers is wrapped by the error of an IPBlock that stays after its deletion.
+var ErrFinalizers = errors.New("waits for its finalizers")
+
 // RetainedFields is the field selector of all retained addresses.
 const RetainedFields = "spec.node=" + v1alpha1.NodeRetained
 
@@ -88,9 +91,26 @@ func (c *Client) UpdateRetained(ctx context.Context, r cluster.Retained) (cluste
 }
 
 // DeleteRetained deletes the block of r, provided that it still has r.Version.
+// Finalizers may keep the block afterwards.
 func (c *Client) DeleteRetained(ctx context.Context, r cluster.Retained) error {
+	if err := c.FreeRetained(ctx, r); !errors.Is(err, ErrFinalizers) {
+		return err
+	}
+	return nil
+}
+
+// FreeRetained is [Client.DeleteRetained] for a caller that will create a block
+// of the same name. If it succeeds, the old block is gone.
+func (c *Client) FreeRetained(ctx context.Context, r cluster.Retained) error {
 	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &r.Version}}
-	return asChanged(c.Do(ctx, Request{Verb: "delete", Resource: Blocks, Name: v1alpha1.BlockName(r.CIDR()), Body: options}, nil))
+	var left metav1.PartialObjectMetadata
+	if err := c.Do(ctx, Request{Verb: "delete", Resource: Blocks, Name: v1alpha1.BlockName(r.CIDR()), Body: options}, &left); err != nil {
+		return asChanged(err)
+	}
+	if len(left.Finalizers) > 0 {
+		return fmt.Errorf("the deleted IPBlock %q %w %q; if that lasts, remove them", left.Name, ErrFinalizers, left.Finalizers)
+	}
+	return nil
 }
 
 func (c *Client) writeRetained(ctx context.Context, request Request, r cluster.Retained) (cluster.Retained, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"slices"
 	"strings"
@@ -108,14 +109,29 @@ func (c *Claim) createFree(ctx context.Context, f *finder) error {
 	case err != nil:
 		return c.unavailable(err)
 	case expired != nil:
-		return c.replace(ctx, f.want, *expired)
+		return c.takeOver(ctx, f, *expired)
 	}
 	return c.create(ctx, f.want, ip)
 }
 
+// takeOver replaces another holder's expired block. If finalizers keep that block
+// and any address will do, it has the finder pass over this one.
+func (c *Claim) takeOver(ctx context.Context, f *finder, expired cluster.Retained) error {
+	err := c.replace(ctx, f.want, expired)
+	if !errors.Is(err, kube.ErrFinalizers) || f.want.IP.IsValid() {
+		return err
+	}
+	c.Leases.Log.Warn("passed over an expired address", slog.String("ip", expired.IP.String()), slog.String("error", err.Error()))
+	f.avoid(expired.CIDR())
+	return nil
+}
+
 // replace makes a new block of an address that no pod has.
 func (c *Claim) replace(ctx context.Context, want plan.RetainedWant, old cluster.Retained) error {
-	if err := c.client.DeleteRetained(ctx, old); err != nil {
+	switch err := c.client.FreeRetained(ctx, old); {
+	case errors.Is(err, kube.ErrFinalizers):
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	case err != nil:
 		return c.written(err)
 	}
 	return c.create(ctx, want, old.IP)

@@ -395,3 +395,20 @@ func retainAttachesNothingThatIsBeingDeleted(t *testing.T, b retainBed) {
 	})
 	b.wantAttached(t, node, ips...)
 }
+
+func retainPassesOverAnExpiredAddressWithAFinalizer(t *testing.T, b retainBed) {
+	b.pool(t, "p", oneAddress)
+	node, ip := b.newNode(t, "1"), "10.N.0.2"
+	name := v1alpha1.BlockName(netip.PrefixFrom(b.addr(ip), 32))
+	first := b.sandbox("first")
+	addrsOf(t, node, first)
+	b.del(t, node, first)
+	b.Kubectl.Run(t, "patch", "ipblock", name, "--type=merge", "-p", `{"metadata": {"finalizers": ["example.com/keep"]}}`)
+
+	wantFailure(t, node, b.sandbox("second"), errcode.Exhausted)
+	asking := node.With("runtimeConfig", map[string][]string{"ips": {b.expand(ip)}})
+	wantWait(t, asking, b.sandbox("second"), name, "example.com/keep")
+
+	b.Kubectl.Run(t, "patch", "ipblock", name, "--type=merge", "-p", `{"metadata": {"finalizers": null}}`)
+	wantAddrs(t, asking, b.sandbox("second"), b.addr(ip))
+}

@@ -252,6 +252,7 @@ var retainCases = []struct {
 	{"detached", retainNoticesAnAddressThatWasTakenAway},
 	{"credentials", retainConfinesANode},
 	{"terminating", retainAttachesNothingThatIsBeingDeleted},
+	{"finalizer", retainPassesOverAnExpiredAddressWithAFinalizer},
 	{"one-subnet", retainFallsBackWithinOneSubnet},
 	{"gateways", retainKeepsOffOtherPoolsGateways},
 	{"repeat", retainRepeatsNoDetachedAddress},
