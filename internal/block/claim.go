@@ -42,7 +42,7 @@ func (m Manager) Claim(ctx context.Context, subnets []selector.Subnet, full []cl
 			return err
 		}
 	}
-	return fmt.Errorf("other nodes were quicker in each of %d attempts", maxAttempts)
+	return fmt.Errorf("other nodes were quicker in each of %d attempts; try again", maxAttempts)
 }
 
 // LooksFull reports whether the API server's cache shows no free block in subnets.

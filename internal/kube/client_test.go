@@ -64,6 +64,24 @@ func TestAProxysAnswerIsAnOutage(t *testing.T) {
 	}
 }
 
+func TestARefusalNamesItsCauseOnce(t *testing.T) {
+	for message, want := range map[string]string{
+		`ipblocks.ippool-ipam.io is forbidden: User "system:node:a" cannot create resource "ipblocks" in API group "ippool-ipam.io" at the cluster scope`: `403 Forbidden: user "system:node:a" needs the permission to create ipblocks.ippool-ipam.io (see conf/rbac)`,
+		`ipblocks "x" is forbidden: User "b" cannot get resource "ipblocks/status" in API group "ippool-ipam.io" at the cluster scope: no such role`:      `403 Forbidden: user "b" needs the permission to get ipblocks.ippool-ipam.io/status (see conf/rbac): "no such role"`,
+		`ipblocks "x" is forbidden: ValidatingAdmissionPolicy 'own' with binding 'all' denied request: node a may not touch a block of node b`:            `create ipblocks: 403 Forbidden by policy "own": "node a may not touch a block of node b"`,
+		`closed for the night`: `create ipblocks.ippool-ipam.io: 403 Forbidden: "closed for the night"; the credential needs the permission to create ipblocks.ippool-ipam.io (see conf/rbac)`,
+	} {
+		c := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(http.StatusForbidden)
+			fmt.Fprintf(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": 403, "message": %q}`, message)
+		})
+		if got := c.Do(t.Context(), kube.Request{Verb: "create", Resource: kube.Blocks}, nil); fmt.Sprint(got) != want {
+			t.Errorf(" got %v\nwant %s", got, want)
+		}
+	}
+}
+
 func TestNoPartOfAListPassesForAList(t *testing.T) {
 	const whole = `{"items": [{"metadata": {"name": "a"}}, {"metadata": {"name": "b"}}], "kind": "NodeList", "metadata": {"resourceVersion": "2"}}`
 	answers := make(chan string, 1)

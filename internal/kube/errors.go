@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/ippool-ipam/ippool-ipam/internal/printable"
 )
 
 // A StatusError is the refusal of a request. The predicates of apierrors work
@@ -51,6 +54,9 @@ func (e *StatusError) Error() string {
 	if body, ok := apierrors.StatusCause(e.cause, metav1.CauseTypeUnexpectedServerResponse); ok {
 		message = body.Message
 	}
+	if short, ok := e.denial(message); ok {
+		return short
+	}
 	if message != "" && message != http.StatusText(e.Code) {
 		text += fmt.Sprintf(": %.400q", message)
 	}
@@ -63,6 +69,28 @@ func (e *StatusError) Error() string {
 		return text + "; check the server's address, and any proxy in front of it"
 	}
 	return text
+}
+
+// denial shortens the server's message if it is from an admission policy or from
+// authorization. Both repeat the request, and bury the cause at the end.
+func (e *StatusError) denial(message string) (string, bool) {
+	status := fmt.Sprint(e.Code, " ", http.StatusText(e.Code))
+	_, denial, _ := strings.Cut(message, "forbidden: ")
+	denial, reason, _ := strings.Cut(denial, ": ")
+	if rest, ok := strings.CutPrefix(denial, "ValidatingAdmissionPolicy '"); ok {
+		policy, _, _ := strings.Cut(rest, "'")
+		return fmt.Sprintf("%s %s: %s by policy %q: %.400q", e.Verb, e.Resource.Plural, status, policy, reason), true
+	}
+	var user, verb, resource string
+	if _, err := fmt.Sscanf(denial, "User %q cannot %s resource %q", &user, &verb, &resource); err != nil {
+		return "", false
+	}
+	permission := verb + " " + strings.Replace(resource, e.Resource.Plural, e.Resource.String(), 1)
+	text := fmt.Sprintf("%s: user %q needs the permission to %.200s (see conf/rbac)", status, user, printable.Text(permission))
+	if reason != "" {
+		text += fmt.Sprintf(": %.400q", reason)
+	}
+	return text, true
 }
 
 // HasStatus reports whether err is a refusal with that HTTP status.

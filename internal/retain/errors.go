@@ -21,14 +21,12 @@ type AttachedError struct {
 }
 
 func (e *AttachedError) Error() string {
-	r := e.Address
-	cause := fmt.Sprintf("%s, the address of pod %q, is still attached to sandbox %.13q on node %q, which may be running",
-		r.IP, r.Holder.Pod(), r.Attachment.ContainerID, r.Attachment.Node)
+	const attached = "the pod's address is still attached to"
+	old, release := e.Address.Attachment, "ippoolctl release --force "+e.Address.IP.String()
 	if e.Here {
-		return fmt.Sprintf("%s; wait for the kubelet to stop it, or stop it with \"crictl stopp\"; if it is gone, run \"ippoolctl release --force %s\"", cause, r.IP)
+		return fmt.Sprintf(`%s sandbox %.13q on node %q; wait for the kubelet to stop it, or use "crictl stopp"; if it is gone, run %q`, attached, old.ContainerID, old.Node, release)
 	}
-	return fmt.Sprintf("%s; wait for that node to stop it or, if the machine is off, delete its Node, taint it %s, or run \"ippoolctl release --force %s\"",
-		cause, cluster.TaintOutOfService, r.IP)
+	return fmt.Sprintf("%s node %q; wait for the old pod to stop or, if that machine is off, delete its Node, taint it out-of-service, or run %q", attached, old.Node, release)
 }
 
 func keptUntil(r cluster.Retained, pools []selector.Pool) string {

@@ -119,5 +119,7 @@ func wantForbidden(t *testing.T, err error, mention string) {
 	t.Helper()
 	if !kube.HasStatus(err, http.StatusForbidden) || !strings.Contains(fmt.Sprint(err), mention) {
 		t.Errorf("got %v, want 403 with %q", err, mention)
+	} else if len(err.Error()) >= 240 {
+		t.Errorf("the message takes three lines or more: %v", err)
 	}
 }

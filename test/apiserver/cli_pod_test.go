@@ -129,7 +129,7 @@ func TestCLIExplainsAPod(t *testing.T) {
 		{"pulling", 0, `its sandbox has started`},
 		{"egress", 0, `get IPv4 from egress`},
 		{"refused", 1, `get IPv4 and IPv6 from default.*last failed .*no room on\\nnet1`},
-		{"db-0", 1, `10.60.0.2, .* is still attached to .* on node "a".*release --force 10.60.0.2`},
+		{"db-0", 1, `address is still attached to node "a".*release --force 10.60.0.2`},
 		{"db-1", 1, `pool "db" .* has no free IPv4 address.*code 100`},
 		{"orphan", 1, `pod store/orphan is on node "c", which is not in the cluster`},
 		{"host", 0, `on the host's network`},

@@ -10,8 +10,8 @@ import (
 
 // UnknownPodSubnet tells an operator what follows if the cluster does not say
 // where its podCIDRs come from, and what to do.
-const UnknownPodSubnet = "the cluster's pod subnet is unknown, so no extra block is claimed; " +
-	"pass --set=podSubnet=CIDR to ippoolctl install, with the --cluster-cidr of kube-controller-manager, or --set=podSubnet=none if Kubernetes assigns no podCIDRs"
+const UnknownPodSubnet = "the pod subnet is unknown, so no extra block is claimed; " +
+	"install with --set=podSubnet=CIDR, or with --set=podSubnet=none if Kubernetes assigns no podCIDRs"
 
 // Hint adds subnets that some program takes for the pod subnet.
 func (l *Live) Hint(subnets []netip.Prefix) { l.hints = append(l.hints, subnets...) }
