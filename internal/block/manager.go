@@ -14,7 +14,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/snapshot"
 )
 
-// A Manager looks after one node's extra blocks, in the light of one snapshot.
+// A Manager looks after one node's extra blocks, and works from one snapshot.
 // Reconcile and Claim need a fresh one, as an old Node UID or pool list would
 // have them undo newer work.
 type Manager struct {
@@ -45,16 +45,7 @@ func NewManager(conf *netconf.Config, leases lease.Store, source snapshot.Source
 }
 
 // Due reports whether Reconcile has anything to do. It makes no request.
-func (m Manager) Due(ctx context.Context) (bool, error) { return m.hasWork(ctx, true) }
-
-// Urgent is like Due, but leaves out what is not worth refreshing the snapshot
-// for: spare blocks, and conflicts, which last until pods end.
-func (m Manager) Urgent(ctx context.Context) bool {
-	urgent, _ := m.hasWork(ctx, false) // What cannot be read will fail the allocation, which says why.
-	return urgent
-}
-
-func (m Manager) hasWork(ctx context.Context, thorough bool) (bool, error) {
+func (m Manager) Due(ctx context.Context) (bool, error) {
 	if m.client == nil {
 		return false, nil
 	}
@@ -62,28 +53,47 @@ func (m Manager) hasWork(ctx context.Context, thorough bool) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	unfinished := func(e Entry) bool { return e.Phase != Held && (thorough || e.Phase != Conflict) }
-	if len(m.doubts(state)) > 0 || slices.ContainsFunc(state.Entries, unfinished) {
+	if len(m.doubts(state)) > 0 || slices.ContainsFunc(state.Entries, func(e Entry) bool { return e.Phase != Held }) {
 		return true, nil
 	}
-	// Finding empty blocks means reading every lease, so it needs a reason.
 	usable := state.Usable(m.Snapshot.Node)
-	unwanted := func(b cluster.Block) bool { _, ok := m.Node.Uses(b); return !ok }
-	if thorough && len(usable) > 0 {
+	if len(usable) == 0 {
+		return false, nil
+	}
+	if len(usable) == 1 && m.All == nil {
+		// The node would keep its only block as the spare, so there is no need to read every lease.
 		local, err := Local(m.Conf, m.Snapshot)
 		if err != nil {
 			return false, err
 		}
-		unwanted = func(b cluster.Block) bool { _, ok := m.Node.Keeps(b, local); return !ok }
-	}
-	if !slices.ContainsFunc(usable, unwanted) && (!thorough || len(usable) < 2 && m.All == nil) {
-		return false, nil
-	}
-	if len(usable) == 0 {
-		return false, nil
+		if _, kept := m.Node.Keeps(usable[0], local); kept {
+			return false, nil
+		}
 	}
 	surplus, err := m.surplus(ctx, usable)
 	return len(surplus) > 0, err
+}
+
+// Urgent is like Due, but leaves out what is not worth refreshing the snapshot
+// for: spare blocks, and conflicts, which last until pods end. It ignores a
+// failure to read, which the allocation will meet and report.
+func (m Manager) Urgent(ctx context.Context) bool {
+	if m.client == nil {
+		return false
+	}
+	state, err := ReadState(m.Conf.DataDir)
+	if err != nil {
+		return false
+	}
+	if len(m.doubts(state)) > 0 || slices.ContainsFunc(state.Entries, func(e Entry) bool { return e.Phase != Held && e.Phase != Conflict }) {
+		return true
+	}
+	usable := state.Usable(m.Snapshot.Node)
+	if !slices.ContainsFunc(usable, func(b cluster.Block) bool { _, used := m.Node.Uses(b); return !used }) {
+		return false
+	}
+	surplus, _ := m.surplus(ctx, usable)
+	return len(surplus) > 0
 }
 
 // Reconcile finishes what earlier calls left half done, takes up the blocks that

@@ -56,8 +56,8 @@ func mayOwn(dataDir string, b cluster.Block) bool {
 	return !IsAnothers(dataDir, b)
 }
 
-// ownHeldBlocks covers those held since before a reboot or an upgrade. It needs
-// no API server, and so works during an outage.
+// ownHeldBlocks makes the links of the blocks that were claimed before a reboot
+// or an upgrade. It needs no API server, and so works during an outage.
 func (m Manager) ownHeldBlocks() {
 	state, _ := ReadState(m.Conf.DataDir) // Whatever uses the blocks reads it again, and reports a failure.
 	for _, b := range state.Usable(m.Snapshot.Node) {

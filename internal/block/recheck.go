@@ -10,7 +10,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/pool/cluster"
 )
 
-var errReplaced = errors.New("the Node has just been deleted and made anew; try again")
+var errReplaced = errors.New("the Node has just been deleted and created again; try again")
 
 // recheck checks every block that is in doubt, and stops using it meanwhile.
 func (t *transaction) recheck(ctx context.Context) error {

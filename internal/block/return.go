@@ -14,10 +14,10 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
-// surplus returns the empty blocks that no pod could or should use, and all but one of
-// those in each subnet that pods can. The spare saves a node on the edge of a
-// block from claiming and returning one with every pod, but a subnet that has
-// no free block has none to spare: another node may be waiting for it.
+// surplus returns the empty blocks that the node should give back. It keeps one
+// spare in each subnet that pods can use, so that a node on the edge of a block does
+// not claim and return one with every pod. It keeps none in a full subnet, as
+// another node may be waiting for a block.
 func (m Manager) surplus(ctx context.Context, usable []cluster.Block) ([]cluster.Block, error) {
 	if err := m.Leases.Recover(ctx, CIDRs(usable)...); err != nil {
 		return nil, err
@@ -61,7 +61,7 @@ func (t *transaction) retire(ctx context.Context) error {
 		return err
 	}
 	for _, b := range surplus {
-		// A pod may have come since. Only a closed block that is empty stays so.
+		// A pod may have come since, so close the block to new pods and look again.
 		e := t.state.Entries[t.state.index(b.CIDR)]
 		if err := t.record(Entry{Block: b, Phase: Claiming}); err != nil {
 			return err
@@ -103,11 +103,7 @@ func (t *transaction) vacate(ctx context.Context, b cluster.Block) (bool, error)
 
 // subnets returns the node's podCIDRs, and its blocks in any phase.
 func (t *transaction) subnets() []netip.Prefix {
-	subnets := slices.Clone(t.Node.PodCIDRs)
-	for _, e := range t.state.Entries {
-		subnets = append(subnets, e.CIDR)
-	}
-	return subnets
+	return slices.Concat(t.Node.PodCIDRs, t.state.cidrs())
 }
 
 func (t *transaction) finishReturns(ctx context.Context) error {
@@ -122,7 +118,7 @@ func (t *transaction) finishReturns(ctx context.Context) error {
 	return nil
 }
 
-// giveBack returns a block that is closed and empty.
+// giveBack returns a block that has no pods, and gives out no addresses.
 func (t *transaction) giveBack(ctx context.Context, b cluster.Block) error {
 	if err := t.record(Entry{Block: b, Phase: Returning}); err != nil {
 		return err
@@ -141,12 +137,12 @@ func (t *transaction) finishReturn(ctx context.Context, b cluster.Block) error {
 	return t.forget(b)
 }
 
-// delete succeeds only if the block is gone for certain.
+// delete succeeds only if the block has been deleted for certain.
 func (t *transaction) delete(ctx context.Context, b cluster.Block) error {
 	err := t.client.DeleteBlock(ctx, b)
 	if kube.HasStatus(err, http.StatusConflict) || kube.HasStatus(err, http.StatusForbidden) {
-		// So the server answers when the name has passed to another block.
-		if exists, listErr := t.client.HasBlock(ctx, b); listErr == nil && !exists {
+		// The server also gives these answers if another block has the name by now.
+		if current, found, readErr := t.client.Block(ctx, b.CIDR); readErr == nil && (!found || current.UID != b.UID) {
 			return nil
 		}
 	}

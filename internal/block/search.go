@@ -17,7 +17,7 @@ const (
 	// sampleSize is how many blocks one request asks about. If a tenth of a subnet
 	// is free, wherever that lies, one sample in 10,000 has none of it.
 	sampleSize = 96
-	// neighbours is how many of those lie side by side. The rest are scattered.
+	// neighbours is how many blocks of a sample lie side by side. The rest are scattered.
 	neighbours = 8
 	// maxChecks is how many of a sample may turn out to overlap blocks of other
 	// sizes before it is cheaper to read the whole subnet.
@@ -51,10 +51,10 @@ type Search struct {
 }
 
 // Next returns the CIDR and pool of a block to claim. If that claim loses, call
-// it again. It returns [ErrNoBlock] only on the word of consistent lists.
+// it again. It returns [ErrNoBlock] only if consistent lists show no free block.
 //
-// The first few single addresses take one request, which does not see larger blocks or
-// unlabelled ones. Those seldom share its subnet, and the claim's proof sees them.
+// The first few attempts at a single address take one request each, and do not see larger
+// or unlabelled blocks. Those are rare in such a subnet, and the claim's proof sees them.
 func (s *Search) Next(ctx context.Context) (cluster.Block, error) {
 	b, err := s.first(ctx, s.probe)
 	if errors.Is(err, ErrNoBlock) {

@@ -26,6 +26,23 @@ func (c *Client) NodeBlocks(ctx context.Context, node string) ([]cluster.Block, 
 	return blocksOf(listIfServed[v1alpha1.IPBlock](ctx, c, Blocks, v1alpha1.LabelNode+"="+v1alpha1.NodeLabelValue(node)))
 }
 
+// Block reads the block of exactly this CIDR, consistently. It does so by a list,
+// as nodes may list blocks but not get them.
+func (c *Client) Block(ctx context.Context, cidr netip.Prefix) (b cluster.Block, found bool, err error) {
+	blocks, err := c.blocksByFields(ctx, "metadata.name="+v1alpha1.BlockName(cidr))
+	if len(blocks) == 0 {
+		return cluster.Block{}, false, err
+	}
+	return blocks[0], true, nil
+}
+
+// blocksByFields asks for no pages, which would have the server go through etcd in many steps.
+func (c *Client) blocksByFields(ctx context.Context, fields string) ([]cluster.Block, error) {
+	var objects []v1alpha1.IPBlock
+	_, err := ListPage(ctx, c, Blocks, url.Values{"fieldSelector": {fields}}, func(b v1alpha1.IPBlock) { objects = append(objects, b) })
+	return blocksOf(objects, err)
+}
+
 func blocksOf(objects []v1alpha1.IPBlock, err error) ([]cluster.Block, error) {
 	if err != nil {
 		return nil, err
@@ -81,16 +98,8 @@ func NewBlock(cidr netip.Prefix, node, pool string) v1alpha1.IPBlock {
 	}
 }
 
-// HasBlock reports whether the block with that very UID exists, by a consistent
-// list of its name alone: nodes may list blocks, but not get them.
-func (c *Client) HasBlock(ctx context.Context, b cluster.Block) (has bool, err error) {
-	query := url.Values{"fieldSelector": {"metadata.name=" + v1alpha1.BlockName(b.CIDR)}}
-	_, err = ListPage(ctx, c, Blocks, query, func(object v1alpha1.IPBlock) { has = has || string(object.UID) == b.UID })
-	return has, err
-}
-
 // DeleteBlock deletes the block with that very UID, so that a late request
-// cannot hit a later claim. If it succeeds, that block is gone.
+// cannot hit a later claim. If it succeeds, only finalizers can keep that block.
 func (c *Client) DeleteBlock(ctx context.Context, b cluster.Block) error {
 	err := c.Do(ctx, Request{Verb: "delete", Resource: Blocks, Name: v1alpha1.BlockName(b.CIDR), Body: metav1.NewPreconditionDeleteOptions(b.UID)}, nil)
 	if IsNotFound(err) {

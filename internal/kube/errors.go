@@ -35,6 +35,7 @@ func (c *Client) explain(ctx context.Context, r Request, err error) error {
 	return fmt.Errorf("%s %s: %w", r.Verb, r.Resource, err)
 }
 
+// confirmNotFound decides what [IsNotFound] will say of a refusal.
 func (c *Client) confirmNotFound(ctx context.Context, r Request, refusal *apierrors.StatusError) bool {
 	switch details := refusal.ErrStatus.Details; {
 	case !apierrors.IsNotFound(refusal):

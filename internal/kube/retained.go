@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,7 +29,7 @@ func AttachedFields(node string) string { return RetainedFields + ",status.attac
 
 // Retained reads, consistently, the retained addresses that a field selector matches.
 func (c *Client) Retained(ctx context.Context, fields string) ([]cluster.Retained, error) {
-	blocks, err := c.fewBlocks(ctx, url.Values{"fieldSelector": {fields}})
+	blocks, err := c.blocksByFields(ctx, fields)
 	return cluster.RetainedIn(blocks), err
 }
 
@@ -45,22 +43,6 @@ func (c *Client) RetainedByLabel(ctx context.Context, label string, consistency 
 	blocks, err := blocksOf(List[v1alpha1.IPBlock](ctx, c, Blocks, v1alpha1.LabelHolder+"="+label, consistency))
 	// Admission cannot check a hash.
 	return slices.DeleteFunc(cluster.RetainedIn(blocks), func(r cluster.Retained) bool { return r.Holder.Label() != label }), err
-}
-
-// Block reads the block of exactly this CIDR, consistently. It lists, as a node may not get.
-func (c *Client) Block(ctx context.Context, cidr netip.Prefix) (b cluster.Block, found bool, err error) {
-	blocks, err := c.fewBlocks(ctx, url.Values{"fieldSelector": {"metadata.name=" + v1alpha1.BlockName(cidr)}})
-	if len(blocks) == 0 {
-		return cluster.Block{}, false, err
-	}
-	return blocks[0], true, nil
-}
-
-// fewBlocks asks for no pages, which would have the server go through etcd in many steps.
-func (c *Client) fewBlocks(ctx context.Context, query url.Values) ([]cluster.Block, error) {
-	var objects []v1alpha1.IPBlock
-	_, err := ListPage(ctx, c, Blocks, query, func(b v1alpha1.IPBlock) { objects = append(objects, b) })
-	return blocksOf(objects, err)
 }
 
 // CreateRetained creates the block of r, and returns r with its version.

@@ -46,11 +46,13 @@ func (c *Claim) Attach(ctx context.Context, want plan.RetainedWant) error {
 			c.log("attached an address", c.own[i])
 			return c.intent.noteProven(c.own[i])
 		}
-		// Another claimant was quicker. The cache will do unless the race was for one certain address.
-		if errors.Is(err, kube.ErrChanged) && i < 0 && !want.IP.IsValid() {
-			err = c.list(ctx)
-		} else if errors.Is(err, kube.ErrChanged) {
-			err = c.listAt(ctx, kube.Consistent)
+		if errors.Is(err, kube.ErrChanged) {
+			// Another claimant was quicker. The cache will do unless the race was for one certain address.
+			if i < 0 && !want.IP.IsValid() {
+				err = c.list(ctx)
+			} else {
+				err = c.listAt(ctx, kube.Consistent)
+			}
 		}
 		if err != nil {
 			return err

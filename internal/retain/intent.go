@@ -30,9 +30,9 @@ type intent struct {
 	Version string `json:"version,omitempty"`
 }
 
-// intents is where a data directory keeps them. Each has a twin out of a wipe's
-// reach, so that a DEL still knows to ask. A twin ends with the boot, and has the
-// plugin's ID for that. It only saves time, so a failure to write one stops nothing.
+// intents says where a data directory keeps its intents. Each has a twin under /run, so
+// that a DEL still knows to ask after the data directory is wiped. The twin holds the
+// plugin's boot ID. It only saves time, so a failure to write one stops nothing.
 type intents struct{ dir, twins string }
 
 func intentsOf(dataDir string) intents {
@@ -97,7 +97,7 @@ func (all intents) readAll() (map[string]intent, []netip.Addr) {
 	return byLabel, ips
 }
 
-// A lockedIntent gives its process the holder's addresses on this node to itself.
+// A lockedIntent keeps the node's other processes away from the holder's addresses.
 type lockedIntent struct {
 	intent
 	filelock.Lock
@@ -115,7 +115,8 @@ func (m Manager) lockIntent(ctx context.Context, label string) (*lockedIntent, e
 	if err != nil {
 		return nil, err
 	}
-	switch _ = os.MkdirAll(all.twins, 0o755); {
+	_ = os.MkdirAll(all.twins, 0o755)
+	switch {
 	case m.Leases.InPlugin:
 		_ = os.WriteFile(in.twin, []byte(m.Leases.Host.Boot), 0o600)
 	case !exists(in.twin):
@@ -143,7 +144,7 @@ func (in *lockedIntent) open() error {
 // save writes in place, as a new file would be a new lock.
 func (in *lockedIntent) save() error {
 	if in.Deleted() {
-		return nil // The path is another process's by now, and the twin is left.
+		return nil // Another process may have the path by now. The twin still shows the intent.
 	}
 	data, _ := json.Marshal(in.intent) // Addresses and strings always encode.
 	return os.WriteFile(in.path, data, 0o600)
@@ -152,7 +153,8 @@ func (in *lockedIntent) save() error {
 // keep saves the intent with these addresses, or removes it if there are none.
 func (in *lockedIntent) keep(ips []netip.Addr) error {
 	maps.DeleteFunc(in.Proven, func(ip netip.Addr, _ string) bool { return !slices.Contains(ips, ip) })
-	if in.Addresses = ips; len(ips) > 0 || in.Deleted() {
+	in.Addresses = ips
+	if len(ips) > 0 || in.Deleted() {
 		return in.save()
 	}
 	_ = os.Remove(in.twin)

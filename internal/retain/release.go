@@ -32,7 +32,7 @@ func (m Manager) Release(ctx context.Context, holder cluster.Holder, containerID
 	return err
 }
 
-// Reconcile finishes the releases that are due, but for those of the given holders,
+// Reconcile finishes the releases that are due, except those of the given holders,
 // and counts the addresses that it has detached. It makes no request if none is due.
 func (m Manager) Reconcile(ctx context.Context, except ...cluster.Holder) (released int, failure error) {
 	byLabel, ips := intentsOf(m.Leases.DataDir).readAll()
@@ -105,7 +105,7 @@ func (m Manager) releaseUnused(ctx context.Context, in *lockedIntent, deleted st
 }
 
 func (m Manager) detach(ctx context.Context, client *kube.Client, in *lockedIntent, r cluster.Retained) (bool, error) {
-	// A lock that a wipe has deleted keeps no ADD out.
+	// If a wipe has deleted the lock, an ADD may be at work on this address.
 	if may, err := m.mayJudge(ctx, client, r); !may || in.Deleted() {
 		return false, err
 	}
@@ -151,7 +151,7 @@ func (m Manager) AdoptListed(ctx context.Context) error {
 	return m.Adopt(ctx, addresses)
 }
 
-// AdoptionIsDue reports true to one call in each period, counting from the first call.
+// AdoptionIsDue reports true once in each period. The first call only starts the first period.
 func (m Manager) AdoptionIsDue() bool {
 	stamp := filepath.Join(netconf.NodeDir(m.Leases.DataDir), "retained.checked")
 	info, err := os.Stat(stamp)

@@ -51,7 +51,8 @@ func (m Manager) StraysOf(ctx context.Context, holder cluster.Holder, retained [
 // after the list, and so cannot be one whose ADD or DEL was under way.
 func (m Manager) straysAmong(ctx context.Context, label string, ips []netip.Addr) (strays []Stray, err error) {
 	before, err := m.uses(ctx, ips)
-	if ips = filter(ips, func(ip netip.Addr) bool { return len(before[ip].live) > 0 }); err != nil || len(ips) == 0 {
+	ips = filter(ips, func(ip netip.Addr) bool { return len(before[ip].live) > 0 })
+	if err != nil || len(ips) == 0 {
 		return nil, err
 	}
 	client, err := m.Client()
