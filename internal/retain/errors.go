@@ -11,7 +11,7 @@ import (
 
 // ErrUnavailable is wrapped by the errors that may pass with no change to the
 // configuration, other than an [*AttachedError].
-var ErrUnavailable = errors.New("cannot attach an address of a pool with retain")
+var ErrUnavailable = errors.New("cannot attach a retained address")
 
 // An AttachedError reports that another sandbox may be using a holder's address.
 type AttachedError struct {
