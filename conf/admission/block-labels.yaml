@@ -38,7 +38,7 @@ spec:
   - expression: size(variables.given) == 0 || sets.equivalent(variables.given, variables.wanted)
     reason: Forbidden
     messageExpression: >-
-      'the prefix labels do not match spec.cidr; leave them all out, or set exactly ' + variables.wanted.join(' ')
+      'the prefix labels do not match spec.cidr; set exactly ' + variables.wanted.join(' ')
   # A block that lost them in the middle of a claim would be in none of its lists.
   - expression: >-
       request.operation == 'CREATE' || size(variables.given) > 0 ||
