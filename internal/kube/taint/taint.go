@@ -10,13 +10,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/kube"
+	"github.com/ippool-ipam/ippool-ipam/internal/pool/cluster"
 	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
 )
 
 // IsExhausted reports whether a taint is ours.
-func IsExhausted(t corev1.Taint) bool {
-	return t.Key == v1alpha1.TaintExhausted && t.Effect == corev1.TaintEffectNoSchedule
-}
+func IsExhausted(t corev1.Taint) bool { return cluster.IsExhaustedTaint(t.Key, string(t.Effect)) }
 
 // A node is a Node as far as its taints go, both as read and as a patch.
 // The patch replaces the whole list, so its resourceVersion is what keeps it
