@@ -100,7 +100,7 @@ func (e *ShortageError) culprit() (Obstacle, bool) {
 func (e *ShortageError) fullReason() Reason {
 	i := slices.IndexFunc(e.Misses, Miss.isFull)
 	first, last := e.Misses[i], e.Misses[len(e.Misses)-1].Step
-	r := Reason{Node: e.Node, Cause: first.lack(), Fix: "add a pool or subnet", More: seeStatus}
+	r := Reason{Node: e.Node, Cause: first.lack(), Fix: first.Step.howToAddRoom(), More: seeStatus}
 	if i == len(e.Misses)-1 {
 		r.Cause += " (" + first.Need.whyFull() + ")"
 	} else {
@@ -110,6 +110,16 @@ func (e *ShortageError) fullReason() Reason {
 		r.Fix += ", or set whenFull: NextPriority"
 	}
 	return r
+}
+
+func (s Step) howToAddRoom() string {
+	switch {
+	case len(s.Disabled) == len(s.Pools):
+		return "set disabled: false"
+	case slices.Equal(s.Pools, []string{selector.DefaultPool}):
+		return "add a pool"
+	}
+	return "add a subnet"
 }
 
 // rangesReason is the reason of a network that has no pools.

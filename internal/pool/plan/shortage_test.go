@@ -77,12 +77,12 @@ func TestAFailureGivesOneCauseAndItsFixInUnderThreeLines(t *testing.T) {
 		want      string
 	}{
 		"no podCIDR":       {noPodCIDR: true, want: "--allocate-node-cidrs"},
-		"a full podCIDR":   {want: "(all 253 usable in 10.244.1.0/24 are taken); add a pool or subnet; see"},
-		"no free block":    {pools: []string{video + blocks}, want: "no free /26 block); add a pool or subnet, or set whenFull"},
+		"a full podCIDR":   {want: "(all 253 usable in 10.244.1.0/24 are taken); add a pool; see"},
+		"no free block":    {pools: []string{video + blocks}, want: "no free /26 block); add a subnet, or set whenFull"},
 		"full ties":        {pools: []string{"more " + blocks}, want: `pools "default", "more" (priority 0) have`},
 		"full priorities":  {pools: ladder, want: `pool "p0" (priority 100) has no free IPv4 address, and no pool down to "default" has room`},
 		"no free address":  {pools: []string{video + "retain: 1h, subnets: [{cidr: 10.60.0.0/24}]"}, want: "attached or kept"},
-		"disabled":         {pools: []string{video + "disabled: true, " + blocks}, want: "disabled"},
+		"disabled":         {pools: []string{video + "disabled: true, " + blocks}, want: "disabled pool); set disabled: false"},
 		"full, with hosts": {pools: []string{video + blocks}, local: hosts("10.50.0.9"), want: "no free /26 block"},
 		"a useless spare": {pools: []string{"spare priority: -1, " + blocks}, keys: `"podSubnet": ""`,
 			want: `has no free IPv4 address: subnet 10.50.0.0/16 of pool "spare" gives extra blocks only once ipam.podSubnet is set`},
