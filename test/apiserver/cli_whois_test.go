@@ -8,7 +8,9 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -37,7 +39,7 @@ func TestCLIWhoisNamesAnyAddress(t *testing.T) {
 		must(t, k.client.CreateBlock(t.Context(), cluster.Block{CIDR: netip.MustParsePrefix(cidr), Node: "a", NodeUID: node.UID, Pool: pool}))
 	}
 	k.addPod(t, podSketch{namespace: "store", name: "web", spec: "nodeName: a", status: "podIPs: [{ip: 10.244.1.17}, {ip: 'fd00:1::101'}]",
-		annotations: `k8s.v1.cni.cncf.io/network-status: '[{"name": "pods", "ips": ["10.244.1.17"]}, {"name": "store/storage", "interface": "net1", "ips": ["192.168.7.20"]}]'`})
+		annotations: `k8s.v1.cni.cncf.io/network-status: '[{"name": "pods", "ips": ["10.244.1.17"]}, {"name": "store/storage", "interface": "net1", "ips": ["192.168.7.20", "FD00:7:0::20"]}]'`})
 	k.addPod(t, podSketch{namespace: "store", name: "job", spec: "nodeName: a", status: "phase: Succeeded, podIPs: [{ip: 10.244.1.17}]"})
 	k.retain(t, "10.60.0.2/32", "store/db-0", "a")
 	k.retain(t, "10.60.0.3/32", "store/db-1", "")
@@ -48,6 +50,7 @@ func TestCLIWhoisNamesAnyAddress(t *testing.T) {
 		"10.244.1.17:443":  `^10.244.1.17 is held by pod store/web`,
 		"[fd00:1::101]:80": `^fd00:1::101 is held by pod store/web`,
 		"192.168.7.20":     `held by pod store/web on node a, from pool san, as net1 on network store/storage`,
+		"fd00:7::20":       `held by pod store/web on node a, as net1 on network store/storage`,
 		"10.50.0.9":        `^\S+ is free.*in pool video, within 10.50.0.0/26 of node a.*warning: node/a: `,
 		"10.50.0.70":       `^\S+ is free.*in pool video, and on no node`,
 		"10.60.0.9":        `^\S+ is free.*in pool db, and on no node`,
@@ -67,6 +70,63 @@ func TestCLIWhoisNamesAnyAddress(t *testing.T) {
 	admin.wantText(t, 0, "^192.168.7.20\tstore/web\n:", "__complete", "whois", "192.")
 }
 
+// addAgents gives each node a running agent pod named logs-of-NODE.
+func (k kubeletStandIn) addAgents(t *testing.T, nodes ...string) {
+	t.Helper()
+	for _, node := range nodes {
+		k.addPod(t, podSketch{namespace: "kube-system", name: "logs-of-" + node, spec: "nodeName: " + node,
+			labels: "app.kubernetes.io/name: ippool-ipam, app.kubernetes.io/component: agent",
+			status: "containerStatuses: [{name: agent, state: {running: {}}}]"})
+	}
+}
+
+// The plugins are real. The proxy serves their logs as agents that have just started would.
+func TestCLIWhoisFollowsARetainedAddress(t *testing.T) {
+	const addr = "10.60.0.2"
+	s := newTestbed(t, nodeManifest("a", "", "10.244.1.0/24")+nodeManifest("b", "", "10.244.2.0/24")+
+		poolManifest("db", "priority: 10, retain: 1h, subnets: [{cidr: 10.60.0.0/30}]"))
+	k, admin := newKubeletStandIn(t, s.ControlPlane), newOperator(t, s.proxy.AdminKubeconfig(t))
+	k.addAgents(t, "a", "b")
+	awaitPools(t, s.ControlPlane, 1)
+	logs := t.TempDir()
+	now := func() string { return time.Now().Format(time.RFC3339Nano) }
+	start := func(node string) (cnitest.Plugin, cnitest.Pod) {
+		plugin := newPlugin(t, s.KubeletKubeconfig(t, node), t.TempDir(), `"podSubnet": "10.244.0.0/16"`, fmt.Sprintf(`"logFile": "%s/logs-of-%s"`, logs, node))
+		uid := k.addPod(t, podSketch{namespace: "store", name: "db-0", spec: "nodeName: " + node, status: "podIPs: [{ip: " + addr + "}]"})
+		pod := cnitest.Pod{ID: node}.Named("store", "db-0", uid)
+		_, err := plugin.Add(pod)
+		must(t, err)
+		return plugin, pod
+	}
+
+	plugin, pod := start("a")
+	onA := now()
+	must(t, plugin.Del(pod))
+	s.Kubectl.Run(t, "delete", "pod", "-n", "store", "db-0", "--force", "--wait=false")
+	between := now()
+	start("b")
+	onB := now()
+
+	announcement := fmt.Sprintf(`{"time":%q,"msg":%q}`, now(), lease.Repeating)
+	s.proxy.Inject(func(r controlplane.Request) controlplane.Fault {
+		if path.Base(r.Path) != "log" {
+			return nil
+		}
+		return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			log, err := os.ReadFile(filepath.Join(logs, path.Base(path.Dir(r.Path))))
+			if err != nil {
+				t.Error(err)
+			}
+			_, _ = w.Write(append(log, announcement...))
+		}
+	})
+	admin.wantText(t, 0, `was held by pod store/db-0 on node a, from pool db.*attached to node b.* released +a +db .* b +db `, "whois", addr, "--at", onA)
+	admin.wantText(t, 1, `no telling .*node/a: its log .* may have gaps`, "whois", addr, "--at", between)
+	if rep := reportOf[whois.Report](t, admin, 0, "", "whois", addr, "--at", onB); len(rep.Holders) != 1 || rep.Holders[0].Node != "b" || len(rep.Asked) != 1 {
+		t.Errorf("after the move it asked %q, and found %+v", rep.Asked, rep.Holders)
+	}
+}
+
 // The plugin and the agent of node a are real. The proxy serves the agent's
 // output in place of a kubelet.
 func TestCLIWhoisReadsTheAgentsLogs(t *testing.T) {
@@ -75,11 +135,7 @@ func TestCLIWhoisReadsTheAgentsLogs(t *testing.T) {
 	cp.Kubectl.Apply(t, nodeManifest("b", "", "10.244.2.0/24")+nodeManifest("windows", "kubernetes.io/os: windows")+
 		poolManifest("video", "namespaces: [video], priority: 1, subnets: [{cidr: 10.50.0.0/24, nodeMaskSize: 26}]"))
 	k := newKubeletStandIn(t, cp)
-	for _, node := range []string{"a", "b"} {
-		k.addPod(t, podSketch{namespace: "kube-system", name: "logs-of-" + node, spec: "nodeName: " + node,
-			labels: "app.kubernetes.io/name: ippool-ipam, app.kubernetes.io/component: agent",
-			status: "containerStatuses: [{name: agent, state: {running: {}}}]"})
-	}
+	k.addAgents(t, "a", "b")
 	awaitPools(t, cp, 1)
 	proxy := cp.StartProxy(t)
 	admin := newOperator(t, proxy.AdminKubeconfig(t))

@@ -9,7 +9,7 @@ import (
 // maxPodAddresses bounds what is kept of a Pod, whose author can write its annotations.
 const maxPodAddresses = 32
 
-// A Pod is the little that is kept of one, as there may be 150,000.
+// A Pod has only the fields that are needed, as there may be 150,000.
 type Pod struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"pod"`
@@ -51,13 +51,16 @@ func (w WirePod) Pod() Pod {
 		return pod
 	}
 	for _, entry := range w.Status.PodIPs {
-		pod.Addresses = appendAddress(pod.Addresses, entry.IP)
+		pod.Addresses = appendAddresses(pod.Addresses, entry.IP)
 	}
 	pod.Primary = len(pod.Addresses)
 
 	// A list without the pod's own address was not written for this sandbox:
 	// it may have come with a copied manifest.
-	listed := networkStatus(w.Metadata.Annotations.NetworkStatus)
+	var listed []netip.Addr
+	for _, network := range parseNetworkStatus(w.Metadata.Annotations.NetworkStatus) {
+		listed = appendAddresses(listed, network.IPs...)
+	}
 	if slices.ContainsFunc(pod.Addresses, func(own netip.Addr) bool { return slices.Contains(listed, own) }) {
 		others := slices.DeleteFunc(listed, func(a netip.Addr) bool { return slices.Contains(pod.Addresses, a) })
 		pod.Addresses = slices.Concat(pod.Addresses, others)
@@ -65,24 +68,42 @@ func (w WirePod) Pod() Pod {
 	return pod
 }
 
-// networkStatus returns the addresses in Multus's annotation, as far as it is readable.
-func networkStatus(annotation string) (addresses []netip.Addr) {
-	var networks []struct{ IPs []string }
-	if annotation == "" || json.Unmarshal([]byte(annotation), &networks) != nil {
+// A networkStatus is one entry of the annotation in which Multus lists a Pod's networks.
+type networkStatus struct {
+	Name, Interface string
+	IPs             []string
+}
+
+// parseNetworkStatus returns nothing for a malformed annotation.
+func parseNetworkStatus(annotation string) []networkStatus {
+	if annotation == "" {
 		return nil
 	}
-	for _, network := range networks {
-		for _, text := range network.IPs {
-			addresses = appendAddress(addresses, text)
+	var networks []networkStatus
+	if json.Unmarshal([]byte(annotation), &networks) != nil {
+		return nil
+	}
+	return networks
+}
+
+// NetworkOf returns the network and interface on which a Pod has an address.
+// They are empty unless Multus has put them in its annotations.
+func NetworkOf(annotations map[string]string, addr netip.Addr) (name, ifName string) {
+	for _, network := range parseNetworkStatus(annotations["k8s.v1.cni.cncf.io/network-status"]) {
+		if slices.Contains(appendAddresses(nil, network.IPs...), addr) {
+			return network.Name, network.Interface
+		}
+	}
+	return "", ""
+}
+
+// appendAddresses skips malformed and repeated ones.
+func appendAddresses(addresses []netip.Addr, texts ...string) []netip.Addr {
+	for _, text := range texts {
+		addr, err := netip.ParseAddr(text)
+		if addr = addr.Unmap().WithZone(""); err == nil && len(addresses) < maxPodAddresses && !slices.Contains(addresses, addr) {
+			addresses = append(addresses, addr)
 		}
 	}
 	return addresses
-}
-
-func appendAddress(addresses []netip.Addr, text string) []netip.Addr {
-	addr, err := netip.ParseAddr(text)
-	if addr = addr.Unmap().WithZone(""); err != nil || len(addresses) == maxPodAddresses || slices.Contains(addresses, addr) {
-		return addresses
-	}
-	return append(addresses, addr)
 }

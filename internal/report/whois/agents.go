@@ -25,7 +25,7 @@ const (
 
 var agentPods = kube.Pods.In(metav1.NamespaceSystem)
 
-// The failures that are no one node's.
+// These failures are reported once, and not for each node.
 var (
 	errForbidden = errors.New(`history needs the permissions to list pods and to get pods/log in the namespace kube-system`)
 	errTimeout   = errors.New("time ran out before every log was read; raise --request-timeout")
@@ -33,7 +33,7 @@ var (
 
 func isShared(err error) bool { return errors.Is(err, errForbidden) || errors.Is(err, errTimeout) }
 
-// An agentPod is the little that matters of one, as there may be 5,000.
+// An agentPod has only the fields that are needed, as there may be 5,000 agents.
 type agentPod struct {
 	Metadata struct{ Name string }
 	Spec     struct{ NodeName string }
@@ -104,10 +104,10 @@ func (in *inquiry) askTheRest(ctx context.Context) error {
 		return err
 	}
 	in.ask(ctx, names...)
-	// A young Node may be an old machine that has registered again. If its log
-	// does not show that, it has nothing to answer for.
+	// A Node that was created later may be an old machine that has registered again.
+	// Unless its log shows that, it cannot have had the address.
 	in.logs = slices.DeleteFunc(in.logs, func(l nodeLog) bool {
-		return young[l.node] && len(l.holds) == 0 && !isShared(l.err) && l.doubt(in.At) != ""
+		return young[l.node] && len(l.holds) == 0 && !isShared(l.err) && !l.reachesBackTo(in.At)
 	})
 	return nil
 }

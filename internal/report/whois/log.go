@@ -23,6 +23,10 @@ const maxLine = 32 << 20
 // the quotes in a name are escaped.
 const lineStart = `{"time":"`
 
+// signsOfGaps are the messages that bear on every address. The changes among
+// them show that addresses were given or freed without the plugin logging it.
+var signsOfGaps = []string{lease.Repeating, string(lease.Adopted), string(lease.Dropped), string(lease.Found)}
+
 // A line is what matters here of a line of the plugin's log.
 type line struct {
 	Time       time.Time
@@ -35,9 +39,12 @@ type line struct {
 type nodeLog struct {
 	node  string
 	holds []hold // the oldest first
-	// from is the time since which the output has every change to a lease. It
-	// is zero if there is no such time.
+	// from is how far back the output reaches. It is zero if leases are not logged.
 	from time.Time
+	// gapless is the time since which no line can be missing. A log does not show
+	// that the plugin was once switched off or silenced, so this is no earlier than
+	// the agent's start. It is zero if the kubelet has dropped that start.
+	gapless time.Time
 	// cut says that the kubelet has dropped the beginning of the output.
 	cut bool
 	// err is why the latest changes may be missing.
@@ -71,14 +78,14 @@ func (h hold) isOpen() bool { return h.possible.until.IsZero() }
 // readLog reads an agent's output. What it has read counts even if it fails.
 func readLog(node string, output io.Reader, addr netip.Addr) nodeLog {
 	l := nodeLog{node: node, cut: true}
-	address, repeating, seen := []byte(addr.String()), []byte(lease.Repeating), map[string]bool{}
+	keywords, seen := append([]string{addr.String()}, signsOfGaps...), map[string]bool{}
 	lines := bufio.NewScanner(output)
 	lines.Buffer(nil, maxLine)
 	for lines.Scan() {
 		// A full disk leaves half a line, which the next one is appended to.
 		text := lines.Bytes()
 		start := bytes.LastIndex(text, []byte(lineStart))
-		matters := l.from.IsZero() || bytes.Contains(text, address) || bytes.Contains(text, repeating)
+		matters := l.from.IsZero() || slices.ContainsFunc(keywords, func(word string) bool { return bytes.Contains(text, []byte(word)) })
 		var next line
 		if start < 0 || !matters || json.Unmarshal(text[start:], &next) != nil {
 			continue
@@ -109,6 +116,9 @@ func (l *nodeLog) add(next line, addr netip.Addr) bool {
 	case next.Lease.IPs != "" && l.err == nil:
 		l.from = cmp.Or(l.from, next.Time)
 	}
+	if slices.Contains(signsOfGaps, next.Msg) {
+		l.gapless = latest(l.gapless, next.Time)
+	}
 	ips := strings.Split(next.Lease.IPs, ",")
 	i := slices.Index(ips, addr.String())
 	if i < 0 {
@@ -132,7 +142,10 @@ func (l *nodeLog) change(change lease.Change, who Holder, at time.Time) {
 	}
 	h := &l.holds[i]
 	h.Namespace, h.Pod, h.Pool = cmp.Or(h.Namespace, who.Namespace), cmp.Or(h.Pod, who.Pod), cmp.Or(h.Pool, who.Pool)
-	h.sure.until = at
+	// A lease is dropped some time after host-local has freed its address.
+	if change != lease.Dropped {
+		h.sure.until = at
+	}
 	switch change {
 	case lease.Released, lease.Collected, lease.Reclaimed, lease.Dropped:
 		h.Until, h.Ended, h.possible.until = at, change, at
@@ -142,7 +155,7 @@ func (l *nodeLog) change(change lease.Change, who Holder, at time.Time) {
 
 // begin adds a hold that is first seen with a change, and returns its index.
 func (l *nodeLog) begin(change lease.Change, who Holder, at time.Time) int {
-	h := hold{Holder: who, sure: period{from: at}, possible: period{from: l.lastChange()}}
+	h := hold{Holder: who, sure: period{at, at}, possible: period{from: l.lastChange()}}
 	switch change {
 	case lease.Allocated:
 		h.From, h.possible.from = at, at
@@ -151,7 +164,7 @@ func (l *nodeLog) begin(change lease.Change, who Holder, at time.Time) int {
 				l.holds[i].possible.until = at // The line of its end is lost.
 			}
 		}
-	case lease.Adopted, lease.Found: // It got the address without the plugin, or the record was lost.
+	case lease.Adopted, lease.Dropped, lease.Found: // The plugin did not see all of its time.
 	default:
 		h.carriedOver = len(l.holds) == 0
 	}
@@ -166,8 +179,8 @@ func (l *nodeLog) lastChange() time.Time {
 	return l.holds[len(l.holds)-1].sure.until
 }
 
-// extend brings the log up to now. The holders are the node's Pods that have
-// the address, which may have got it before the log began.
+// extend brings the log up to now. pods are those on the node that show the
+// address. They may have got it before the log began.
 func (l *nodeLog) extend(now time.Time, pods []livePod) {
 	for _, pod := range pods {
 		last := len(l.holds) - 1
@@ -191,8 +204,10 @@ func (l *nodeLog) extend(now time.Time, pods []livePod) {
 	}
 }
 
-// isCurrent reports whether the log has every change from some time until now.
+// isCurrent reports whether the log runs from some time until now.
 func (l *nodeLog) isCurrent() bool { return l.err == nil && !l.from.IsZero() }
+
+func (l *nodeLog) reachesBackTo(t time.Time) bool { return l.isCurrent() && !t.Before(l.from) }
 
 func latest(a, b time.Time) time.Time {
 	if a.After(b) {

@@ -25,7 +25,9 @@ func repeating(at int, incomplete string) string {
 
 func TestWhatALogVouchesFor(t *testing.T) {
 	const ours, other = "10.0.0.2,fd00::2", "10.0.0.22,fd00::22"
-	start, upToDate := change(10, "allocated", "other", other), repeating(50, "")
+	// The log begins at minute 10. The agent starts then, or else only at minute 50.
+	first, upToDate := change(10, "allocated", "other", other), repeating(50, "")
+	start := first + repeating(10, "")
 	held := change(20, "allocated", "a", ours) + change(30, "released", "a", ours)
 	running := []livePod{{Holder{Namespace: "ns", Pod: "running", Pool: "six"}, minute(5)}}
 	for name, c := range map[string]struct {
@@ -34,17 +36,27 @@ func TestWhatALogVouchesFor(t *testing.T) {
 		// want has, by minute, the holder, or part of the doubt, or "nobody".
 		want map[int]string
 	}{
-		"one after another": {start + held + change(40, "allocated", "b", ours) + upToDate, nil,
+		"one after another": {start + held + change(40, "allocated", "b", ours), nil,
 			map[int]string{5: "reaches back only", 15: "nobody", 20: "ns/a", 25: "ns/a", 35: "nobody", 55: "ns/b"}},
-		"from before the log": {start + change(30, "reclaimed", "a", ours) + upToDate, nil,
+		"from before the agent": {first + held + upToDate, nil,
+			map[int]string{5: "reaches back only", 15: "may have gaps", 25: "ns/a", 35: "may have gaps", 55: "nobody"}},
+		"host-local gave another address": {start + held + change(40, "adopted", "", other), nil,
+			map[int]string{25: "ns/a", 35: "may have gaps", 45: "nobody"}},
+		"host-local freed another address": {start + change(40, "dropped", "other", other), nil, map[int]string{35: "may have gaps", 45: "nobody"}},
+		"the record was lost":              {start + change(40, "recovered", "", other), nil, map[int]string{35: "may have gaps", 45: "nobody"}},
+		"freed by host-local": {start + change(20, "allocated", "a", ours) + change(40, "dropped", "a", ours), nil,
+			map[int]string{20: "ns/a", 30: "does not say until when", 45: "nobody"}},
+		"freed by host-local, from before the log": {start + change(40, "dropped", "a", ours), nil,
+			map[int]string{30: "does not say since when", 45: "nobody"}},
+		"from before the log": {start + change(30, "reclaimed", "a", ours), nil,
 			map[int]string{5: "reaches back only", 15: "ns/a", 35: "nobody"}},
-		"held all along": {start + upToDate, running, map[int]string{7: "reaches back only", 15: "ns/running"}},
+		"held all along": {first + upToDate, running, map[int]string{7: "reaches back only", 15: "ns/running"}},
 		"an idle node":   {upToDate, nil, map[int]string{45: "reaches back only", 55: "nobody"}},
 		"from host-local": {start + change(20, "adopted", "", ours) + upToDate, running,
 			map[int]string{15: "does not say since when", 25: "ns/running"}},
 		"a lost release": {start + change(20, "allocated", "a", ours) + change(40, "allocated", "b", ours) + upToDate, nil,
 			map[int]string{25: "does not say until when", 45: "ns/b"}},
-		"a lost allocation": {start + held + change(45, "released", "b", ours) + upToDate, nil,
+		"a lost allocation": {start + held + change(45, "released", "b", ours), nil,
 			map[int]string{15: "nobody", 40: "does not say since when"}},
 		"a Pod that the log lags behind": {start + held + upToDate, running, map[int]string{25: "ns/a", 55: "does not say since when"}},
 		"a Pod whose status lags":        {start + held + upToDate, []livePod{{Holder: Holder{Namespace: "ns", Pod: "a"}}}, map[int]string{55: "nobody"}},
@@ -52,9 +64,9 @@ func TestWhatALogVouchesFor(t *testing.T) {
 		"the first release":              {"time=2026-03-01T00:00:00Z level=INFO msg=serving\n", nil, map[int]string{55: "upgrade"}},
 		"leases are not logged":          {held + repeating(50, "logLevel"), nil, map[int]string{25: "ns/a", 35: "logLevel"}},
 		"leases are logged again":        {start + repeating(20, "logLevel") + upToDate, nil, map[int]string{35: "reaches back only", 55: "nobody"}},
-		"torn and repeated": {start + `{"time":"2026-03-01T00:1` + held + upToDate + start + held, nil,
+		"torn and repeated": {start + `{"time":"2026-03-01T00:1` + held + first + held, nil,
 			map[int]string{25: "ns/a", 35: "nobody"}},
-		"a name that looks like a line": {start + change(20, "failed", "\n"+change(20, "allocated", "a", ours), "") + upToDate, nil,
+		"a name that looks like a line": {start + change(20, "failed", "\n"+change(20, "allocated", "a", ours), ""), nil,
 			map[int]string{25: "nobody"}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -2,7 +2,6 @@ package whois
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -71,20 +70,11 @@ func (q Question) readSince(ctx context.Context, place Place) (time.Time, error)
 	}
 }
 
-// readPod adds what a list of usage leaves out.
+// readPod adds a Pod's age and network, which [usage.Pod] does not keep.
 func (q Question) readPod(ctx context.Context, pod usage.Pod) (livePod, error) {
 	object, err := q.readMetadata(ctx, kube.PodMetadata.In(pod.Namespace), pod.Name)
 	live := livePod{Holder{Namespace: pod.Namespace, Pod: pod.Name, Node: pod.Node}, object.CreationTimestamp.Time}
-	var networks []struct {
-		Name, Interface string
-		IPs             []string
-	}
-	_ = json.Unmarshal([]byte(object.Annotations["k8s.v1.cni.cncf.io/network-status"]), &networks) // Most pods have none.
-	for _, network := range networks {
-		if slices.Contains(network.IPs, q.Address.String()) {
-			live.Network, live.Interface = network.Name, network.Interface
-		}
-	}
+	live.Network, live.Interface = usage.NetworkOf(object.Annotations, q.Address)
 	return live, err
 }
 

@@ -2,8 +2,8 @@
 //
 // The present comes from the API server's Pods, Nodes and blocks. The past comes
 // from the plugin's log, which each node's agent repeats on its standard output.
-// A lack of lines is taken to mean that nobody had the address only for a time
-// that the output is known to cover. Anything else is a finding, never a guess.
+// An address counts as unused only for a time in which the log is known to have
+// no gap. For any other time a finding says that the holder is unknown.
 package whois
 
 import (
@@ -99,7 +99,7 @@ func (q Question) Answer(ctx context.Context) (rep Report, err error) {
 	return rep, nil
 }
 
-// holdersNow needs a log only if no Pod shows the address, for a sandbox may have it still.
+// holdersNow reads a log only if no Pod shows the address, as a sandbox may still have it.
 func (in *inquiry) holdersNow(ctx context.Context) []Holder {
 	holders := []Holder{}
 	for _, pod := range in.pods {
@@ -145,7 +145,7 @@ func (in *inquiry) holdersThen(ctx context.Context) ([]Holder, error) {
 	switch {
 	case len(holders) > 1:
 		in.found.Add(finding.Warning, finding.DuplicateAddress, "",
-			"%d leases had the address then; one may have followed another within the second, a lease outlasts its pod if the node goes down, and clocks may differ", len(holders))
+			"%d leases had the address then; compare their times, as a lease outlasts its pod if the node goes down, and clocks may differ", len(holders))
 	case len(holders) == 1:
 		// One line is enough, as no other pod can have had it too.
 		if silent := slices.DeleteFunc(slices.Clone(in.logs), func(l nodeLog) bool { return l.err == nil }); everywhere && len(silent) > 0 {
