@@ -57,6 +57,7 @@ type Tier struct {
 	Claimable []Claimable      `json:"claimable,omitempty"`
 	Retained  []Retained       `json:"retained,omitempty"`
 	Dropped   []plan.Obstacle  `json:"dropped,omitempty"` // subnets that give this node nothing, and why
+	Limited   []plan.Obstacle  `json:"limited,omitempty"` // subnets that give it less than they might, and why
 	Routes    []selector.Route `json:"routes,omitempty"`
 }
 
@@ -154,13 +155,27 @@ func tierOf(run *report.DryRun, step plan.Step) Tier {
 		for _, s := range need.Retained {
 			t.Retained = append(t.Retained, Retained{s.Pool, s.CIDR, plan.RetainedRange(s).Gateway, run.RoomIn(s).Free})
 		}
-		t.Dropped = append(t.Dropped, need.Obstacles...)
+		for _, x := range need.Obstacles {
+			if drawsOn(step, x.Pool, x.Subnet) {
+				t.Limited = append(t.Limited, x)
+			} else {
+				t.Dropped = append(t.Dropped, x)
+			}
+		}
 	}
 	for _, s := range step.Subnets {
-		if s.Dropped == selector.OtherZone {
+		if s.Dropped == selector.OtherZone && !drawsOn(step, s.Pool, s.CIDR) {
 			t.Dropped = append(t.Dropped, plan.NewObstacle(plan.Unusable, s, "is only for zone "+s.Zone))
 		}
 	}
 	slices.SortStableFunc(t.Dropped, func(a, b plan.Obstacle) int { return cmp.Compare(a.Pool, b.Pool) })
 	return t
+}
+
+// drawsOn reports whether a step has addresses in a pool's subnet, or may claim some there.
+func drawsOn(step plan.Step, pool string, subnet netip.Prefix) bool {
+	return slices.ContainsFunc(step.Needs, func(need plan.Need) bool {
+		return slices.ContainsFunc(need.Ranges, func(r alloc.Range) bool { return r.Pool == pool && r.Allowed.OverlapsPrefix(subnet) }) ||
+			slices.ContainsFunc(slices.Concat(need.Claimable, need.Retained), func(s selector.Subnet) bool { return s.Pool == pool && s.CIDR == subnet })
+	})
 }
