@@ -1,6 +1,7 @@
 package report
 
 import (
+	"errors"
 	"net/netip"
 	"slices"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/block"
 	"github.com/ippool-ipam/ippool-ipam/internal/pool/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/pool/plan"
+	"github.com/ippool-ipam/ippool-ipam/internal/report/finding"
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
 
@@ -15,6 +17,8 @@ import (
 type Room struct {
 	// Used are attached or kept, or lie in a node's block.
 	Used, Free uint64
+	// statefulOnly says that all used addresses belong to pods of StatefulSets.
+	statefulOnly bool
 }
 
 // RoomIn counts the addresses of one of a need's retained subnets.
@@ -24,18 +28,20 @@ func (d *DryRun) RoomIn(s selector.Subnet) Room {
 	if !known {
 		// Each address is a block of a flat subnet.
 		s.NodeMaskSize, s.Gateway = s.CIDR.Addr().BitLen(), plan.RetainedRange(s).Gateway
-		room.Used, room.Free = block.Count(s, d.unexpiredIn(s.CIDR))
+		held := d.unexpiredIn(s.CIDR)
+		room.Used, room.Free = block.Count(s, block.CIDRs(held))
+		room.statefulOnly = !slices.ContainsFunc(held, func(b cluster.Block) bool { return b.Retained == nil || b.Retained.KeptFor == "" })
 		d.rooms[key] = room
 	}
 	return room
 }
 
 // unexpiredIn returns the blocks in a subnet that no ADD may take over.
-func (d *DryRun) unexpiredIn(subnet netip.Prefix) (held []netip.Prefix) {
+func (d *DryRun) unexpiredIn(subnet netip.Prefix) (held []cluster.Block) {
 	now := time.Now()
 	for _, b := range d.objects.Blocks {
 		if b.CIDR.Overlaps(subnet) && (b.Retained == nil || !b.Retained.IsExpired(d.objects.Pools, now)) {
-			held = append(held, b.CIDR)
+			held = append(held, b)
 		}
 	}
 	return held
@@ -54,6 +60,39 @@ func (d *DryRun) retainRefusals(node cluster.Node, o Outcome) (refusals []plan.O
 		}
 	}
 	return refusals
+}
+
+// Health returns the findings of an outcome for a report that asks about no
+// particular pod. There a pool that StatefulSets fill exactly is only a note: it
+// has no address for a further pod, but there may never be one.
+func (d *DryRun) Health(o Outcome) (found finding.List) {
+	shortage, ok := errors.AsType[*plan.ShortageError](o.Err)
+	if !ok || len(shortage.Misses) == 0 || slices.ContainsFunc(shortage.Misses, d.isFault) {
+		return o.Findings()
+	}
+	for _, miss := range shortage.Misses {
+		for _, x := range miss.Need.Obstacles {
+			found.Add(finding.Note, finding.PoolFull, "pool/"+x.Pool,
+				"StatefulSets hold every address of its subnet %s, so no further pod gets one; add a subnet before you add a replica", x.Subnet)
+		}
+	}
+	return found
+}
+
+// isFault is false if a step has only subnets that StatefulSets have filled, in
+// pools that ordinary pods do not need.
+func (d *DryRun) isFault(miss plan.Miss) bool {
+	return miss.Need == nil || len(miss.Need.Ranges) > 0 || len(miss.Need.Obstacles) == 0 ||
+		slices.ContainsFunc(miss.Need.Obstacles, func(x plan.Obstacle) bool {
+			return x.Kind != plan.Exhausted || !d.rooms[subnetKey{pool: x.Pool, cidr: x.Subnet}].statefulOnly || !d.selectsPods(x.Pool)
+		})
+}
+
+// selectsPods reports whether a pool is only for some of the pods on its nodes.
+func (d *DryRun) selectsPods(pool string) bool {
+	return slices.ContainsFunc(d.objects.Pools, func(p selector.Pool) bool {
+		return p.Name == pool && (len(p.Spec.Namespaces)+len(p.Spec.Networks) > 0 || cluster.UsesLabels(p))
+	})
 }
 
 // AttachedHere returns the retained addresses that the cluster has attached to

@@ -24,6 +24,7 @@ const (
 	PoolIgnored    Check = "pool-ignored"    // a CCE pool is in a namespace that the nodes do not read
 	PoolNeverWins  Check = "pool-never-wins" // a pool is outranked on every node that it matches
 	PoolUnusable   Check = "pool-unusable"   // a pool, or one of its subnets, gives fewer addresses than it seems to, or none
+	PoolFull       Check = "pool-full"       // StatefulSets hold every address of a pool with retain
 	PoolOverlap    Check = "pool-overlap"    // a subnet for one group of nodes lies inside that of another
 	NodeOverlap    Check = "node-overlap"    // a pool, podCIDR or block has an address of a Node or the API server
 	PodCIDRMissing Check = "podcidr-missing" // a node has no podCIDR

@@ -90,8 +90,13 @@ func (c checker) checkFailures(failures []counters.Failure) {
 	}
 }
 
-func (c checker) checkOutcome(o report.Outcome) {
-	c.Findings = append(c.Findings, o.Findings()...)
+func (c checker) checkOutcome(run *report.DryRun, o report.Outcome, failures []counters.Failure) {
+	found := run.Health(o)
+	// A full pool is a fault, whoever fills it, once a pod has been turned away.
+	if slices.ContainsFunc(failures, func(f counters.Failure) bool { return f.Code == errcode.Exhausted && f.Network == o.Pod.Network }) {
+		found = o.Findings()
+	}
+	c.Findings = append(c.Findings, found...)
 	if o.Err == nil {
 		c.checkRoom(o)
 	}

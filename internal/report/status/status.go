@@ -136,7 +136,7 @@ func (c checker) status(all []report.Network) Network {
 			continue
 		}
 		if !c.Outdated {
-			c.checkOutcome(outcome)
+			c.checkOutcome(run, outcome, n.Failures)
 		}
 		table.add(outcome)
 	}

@@ -36,7 +36,7 @@ func (c *checker) checkCluster(objects cluster.Objects, told clusterconfig.Live)
 				c.Findings.Add(finding.Note, finding.Unchecked, "", "nodes without a podCIDR get their ranges at run time, which only they know; run status on them")
 				continue
 			}
-			c.judge(node, outcome, i == 0, podCIDRsInUse)
+			c.judge(run, node, outcome, i == 0, podCIDRsInUse)
 		}
 		c.checkPodCIDRs(node)
 	}
@@ -56,8 +56,8 @@ func (c *checker) checkCluster(objects cluster.Objects, told clusterconfig.Live)
 	}
 }
 
-func (c *checker) judge(node cluster.Node, outcome report.Outcome, ordinary, podCIDRsInUse bool) {
-	found := outcome.Findings()
+func (c *checker) judge(run *report.DryRun, node cluster.Node, outcome report.Outcome, ordinary, podCIDRsInUse bool) {
+	found := run.Health(outcome)
 	switch {
 	case len(node.PodCIDRs) > 0 || !ordinary:
 	case outcome.AwaitsPodCIDR():
