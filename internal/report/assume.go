@@ -20,7 +20,7 @@ func (c Cluster) Discover(ctx context.Context) (clusterconfig.Live, error) {
 }
 
 // AssumedFrom is [Assumed] with the podSubnet that the cluster's DaemonSet gives
-// its nodes. The findings say so if it has none to give, and a pool needs one.
+// its nodes. It warns if that is unknown and a pool needs it.
 func AssumedFrom(live clusterconfig.Live, objects cluster.Objects, network string) (*netconf.Config, finding.List) {
 	conf := Assumed(network)
 	if live.Installed == nil {
@@ -30,7 +30,7 @@ func AssumedFrom(live clusterconfig.Live, objects cluster.Objects, network strin
 	switch subnets, verdict := live.NodesPodSubnet(objects); verdict {
 	case clusterconfig.Undecided:
 	case clusterconfig.Known:
-		// Install leaves it off a node that contradicts it, so that is no reason for a pod to fail.
+		// Install does not set it on a node whose podCIDR contradicts it, so no pod fails for that.
 		conf.PodSubnet = subnets
 		planner := plan.NewPlanner(conf, nil)
 		if slices.ContainsFunc(objects.Nodes, func(n cluster.Node) bool { _, err := planner.Node(n); return err != nil }) {
@@ -39,7 +39,8 @@ func AssumedFrom(live clusterconfig.Live, objects cluster.Objects, network strin
 	case clusterconfig.Unknown, clusterconfig.Unset:
 		conf.NoPodSubnet = false
 		if verdict == clusterconfig.Unknown && slices.ContainsFunc(objects.Pools, usesIPBlocks) {
-			found.Add(finding.Warning, finding.PodSubnet, "", "%s; if the nodes' conflist has it already, pass that with --conf", clusterconfig.UnknownPodSubnet)
+			found.Add(finding.Warning, finding.PodSubnet, "",
+				"the cluster's pod subnet is unknown, so no extra block is claimed; pass --set=podSubnet=CIDR to ippoolctl install or, if the nodes' conflist has it already, pass that with --conf")
 		}
 	}
 	return conf, found

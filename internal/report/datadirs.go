@@ -22,8 +22,8 @@ func CheckDataDirs(networks []*netconf.Config, objects cluster.Objects) (found f
 			}
 			if shared, ok := sharedPodCIDR(a, b, objects); ok {
 				found.Add(finding.Error, finding.DataDirs, "network/"+b.Name,
-					"networks %q and %q both draw on %s, but keep their leases in %q and %q, so two pods can get one address; drain the node and give both the same ipam.dataDir",
-					a.Name, b.Name, shared, a.DataDir, b.DataDir)
+					"networks %q and %q both draw on %s, but keep their leases apart, so two pods can get one address; drain the node and give both the same ipam.dataDir",
+					a.Name, b.Name, shared)
 			}
 		}
 	}

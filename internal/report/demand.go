@@ -10,7 +10,7 @@ import (
 )
 
 // Demand counts the nodes that must claim a block before their next pod can
-// start. Each of them may see a free block, and yet there be too few for all.
+// start. Each of them may see a free block, although there are too few for all.
 type Demand map[string]queue
 
 // A queue is the nodes that would claim from the same subnets.

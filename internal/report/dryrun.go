@@ -32,7 +32,7 @@ type DryRun struct {
 
 	nodes   map[string]*cluster.Node
 	blocks  map[string][]cluster.Block  // the extra ones, by node
-	kinds   map[int][]selector.Workload // of pod, by the pool's place in objects
+	kinds   map[int][]selector.Workload // the pods that each pool is for, by its index
 	free    map[subnetKey]uint64
 	rooms   map[subnetKey]Room
 	claimed []netip.Prefix // see Taken

@@ -80,9 +80,9 @@ func DescribePod(pod selector.Workload, network string) string {
 	return strings.Join(parts, " ")
 }
 
-// ProblemFinding returns a pool's problem as a finding.
+// ProblemFinding returns a pool's problem as a finding of at most the given severity.
 func ProblemFinding(p selector.Problem, severity finding.Severity) finding.Finding {
-	if p.Warning {
+	if p.Warning && severity == finding.Error {
 		severity = finding.Warning
 	}
 	return finding.Finding{Severity: severity, Check: finding.PoolSpec, Subject: "pool/" + p.Pool, Message: p.Field + ": " + p.Message}

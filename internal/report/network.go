@@ -51,8 +51,8 @@ func (n Network) View(ctx context.Context, fn func(*lease.Tx) error) error {
 	return store.View(ctx, fn)
 }
 
-// Covers reports whether the leases and failures of the named network are for n
-// to report: they are its own, or no other of all has that name and directory.
+// Covers reports whether n should report the leases and failures of the named
+// network. It does so for itself, and for any in its dataDir that is not in all.
 func (n Network) Covers(name string, all []Network) bool {
 	return name == n.Base().Name || !slices.ContainsFunc(all, func(other Network) bool {
 		return other.Base().Name == name && other.Base().DataDir == n.Base().DataDir

@@ -31,9 +31,9 @@ type NodeState struct {
 	// Known is false if neither the source nor a snapshot could be read. A
 	// network that has only ranges needs neither, and its Self has no name.
 	Known bool
-	// Outdated says that all there is is a snapshot that no ADD would use.
+	// Outdated says that only a snapshot could be read, and that no ADD would use it.
 	Outdated bool
-	// Outage is why the source could not be read, and so no block be claimed.
+	// Outage is why the source could not be read. No block can be claimed then.
 	Outage  error
 	Self    cluster.Node
 	Objects cluster.Objects
@@ -61,8 +61,8 @@ type Block struct {
 }
 
 // ReadState reads the network's source or, failing that, the plugin's snapshot.
-// The leases are a step of their own, as no ADD should wait for the cluster
-// behind the store's lock.
+// [NodeState.ReadLeases] is a separate step, so that the store is never locked
+// while the cluster is being read.
 func (n Network) ReadState(ctx context.Context) *NodeState {
 	s := &NodeState{Network: n, Findings: CheckConfig(n.Found)}
 	if len(s.Findings) > 0 {
@@ -157,7 +157,7 @@ func outage(conf *netconf.Config, err error, snapshotServes bool) finding.Findin
 	case errors.Is(err, kube.ErrNoNode):
 		err = fmt.Errorf("%w: %w", snapshot.ErrUnavailable, err)
 	case snapshotServes && errors.Is(err, snapshot.ErrRevoked):
-		err = fmt.Errorf("%w, so extra blocks give no addresses, and other nodes may take those that pods here still use: %w", snapshot.ErrUnavailable, err)
+		err = fmt.Errorf("%w, so extra blocks give no addresses, and other nodes may take them: %w", snapshot.ErrUnavailable, err)
 	case snapshotServes:
 		f.Severity = finding.Warning
 		f.Message = fmt.Sprintf("pods are served from the last snapshot, until it is older than maxStale (%v): %v", conf.MaxStale, err)

@@ -57,7 +57,7 @@ type subject struct {
 	held usage.Pod
 	// requests says that an annotation asks for particular addresses.
 	requests bool
-	// latest is the kubelet's last word on whether it has a sandbox.
+	// latest is the newest Event that shows whether it has a sandbox.
 	latest event
 	found  finding.List
 }
@@ -148,7 +148,7 @@ func (s *subject) judgeAttachments(nodes []cluster.Node) {
 func (s *subject) judgeEvents(now time.Time) {
 	switch s.latest.Reason {
 	case reasonNoSandbox:
-		s.add(finding.Error, finding.FailedCall, `its sandbox last failed %s ago, and the kubelet will try again; if that fails too, run "ippoolctl status" on node %s: %s`,
+		s.add(finding.Error, finding.FailedCall, `its sandbox last failed %s ago; if that lasts, run "ippoolctl status" on node %s: %s`,
 			duration.HumanDuration(max(now.Sub(s.latest.LastTimestamp.Time), 0)), s.Node, s.latest.Message)
 	case reasonPulling:
 		s.add(finding.Note, finding.Unchecked, "its sandbox has started, and the kubelet reports the address once it has pulled the image")
@@ -159,8 +159,8 @@ func (s *subject) judgeEvents(now time.Time) {
 func (s *subject) judgeTaints(first Explanation) {
 	fix := `add room to their pools, which "ippoolctl pools" lists`
 	if first.Result.Code == 0 {
-		fix = "this pod would get an address on " + first.Name + ", so give it a toleration, unless the taint is about to go"
+		fix = "this pod would get an address on " + first.Name + ", so give it a toleration"
 	}
-	s.add(finding.Error, finding.NoAddress, "the taint %s keeps it off %s (%s) with no address for an ordinary pod; %s",
+	s.add(finding.Error, finding.NoAddress, "the taint %s keeps it off %s (%s); %s",
 		v1alpha1.TaintExhausted, finding.Count(len(s.Exhausted), "node"), finding.FirstFew(s.Exhausted), fix)
 }

@@ -43,9 +43,9 @@ type Question struct {
 	Labels   []LabelEdit
 	Selector labels.Selector
 
-	// told stands in for Conf, as far as it can.
-	told   clusterconfig.Live
-	client *kube.Client // of the API server that Objects are from, or nil
+	// discovered stands in for Conf, as far as it can.
+	discovered clusterconfig.Live
+	client     *kube.Client // of the API server that Objects are from, or nil
 	// subject is the Pod that the question is about, or nil.
 	subject *subject
 	// hasRoom is nil unless it is known which of Node's addresses are taken.
@@ -74,7 +74,7 @@ func (q Question) Answer() (Report, error) {
 	changed := report.Overlay(q.Objects, *cmp.Or(q.Applied, &cluster.Objects{}))
 	conf := q.Conf
 	if conf == nil {
-		conf, rep.Findings = report.AssumedFrom(q.told, changed, q.Pod.Network)
+		conf, rep.Findings = report.AssumedFrom(q.discovered, changed, q.Pod.Network)
 	}
 	before := report.NewDryRun(conf, q.subject.asSeen(q.Objects), q.Here)
 	if q.Here != nil {
@@ -84,7 +84,7 @@ func (q Question) Answer() (Report, error) {
 		rep.Findings.Add(finding.Warning, finding.Unchecked, "", "the selector %q matches no node, so --label had no effect", q.Selector)
 	}
 	after := before.After(q.subject.asSeen(changed))
-	nodes, err := q.subjects(changed.Nodes)
+	nodes, err := q.pickNodes(changed.Nodes)
 	if err != nil {
 		return Report{}, err
 	}
@@ -109,8 +109,8 @@ func (q Question) Answer() (Report, error) {
 	return rep, nil
 }
 
-// subjects returns the nodes that the question is about, by name.
-func (q Question) subjects(all []cluster.Node) ([]cluster.Node, error) {
+// pickNodes returns the nodes that the question is about, by name.
+func (q Question) pickNodes(all []cluster.Node) ([]cluster.Node, error) {
 	all = slices.SortedFunc(slices.Values(all), func(a, b cluster.Node) int { return cmp.Compare(a.Name, b.Name) })
 	names := make([]string, len(all))
 	for i, node := range all {

@@ -16,13 +16,13 @@ import (
 func (q *Question) ReadCluster(ctx context.Context, c report.Cluster) (err error) {
 	q.client = c.Client
 	if q.Conf == nil {
-		if q.told, err = c.Discover(ctx); err != nil {
+		if q.discovered, err = c.Discover(ctx); err != nil {
 			return err
 		}
-		c.CCE = q.told.CCE(c.CCE)
+		c.CCE = q.discovered.CCE(c.CCE)
 	}
 	// What install makes of a hint at the pod subnet depends on every Node.
-	judgesHints := q.told.Installed != nil && q.told.StatedPodSubnet() == nil
+	judgesHints := q.discovered.Installed != nil && q.discovered.StatedPodSubnet() == nil
 	if q.Node != "" && !q.IsWhatIf() && !judgesHints {
 		// A missing Node is looked for among all, for a name that is close.
 		if q.Objects, err = c.Read(ctx, q.Node); !errors.Is(err, kube.ErrNoNode) {

@@ -71,7 +71,7 @@ func (r Request) checkRetained(a cluster.Retained) error {
 	case !strings.HasPrefix(sandbox.ContainerID, r.Container):
 		return fmt.Errorf("%s is attached to container %q of pod %q on node %q, not to the one you named", r.IP, sandbox.ContainerID, pod, sandbox.Node)
 	case !r.Force:
-		return fmt.Errorf("%s is attached to pod %q on node %q, which may still run it even if the Pod is deleted; "+
+		return fmt.Errorf("%s is attached to pod %q on node %q, which may still run it; "+
 			"add --force only once that machine is off or the container is gone, or two pods would have the address", r.IP, pod, sandbox.Node)
 	}
 	return nil

@@ -38,7 +38,7 @@ func detachUnused(ctx context.Context, network report.Network, command string) (
 	}
 	if err != nil {
 		found.Add(finding.Warning, finding.ReleasePending, "network/"+conf.Name,
-			"any retained address without a lease stays attached to this node until the agent or a later ADD can release it: %v", err)
+			"retained addresses stay attached here until the agent or a later ADD releases them: %v", err)
 	}
 	return found
 }

@@ -58,12 +58,12 @@ func (c checker) checkLeases(leases []report.Lease) {
 	}
 	if recovered > 0 {
 		c.Findings.Add(finding.Warning, finding.RecoveredLeases, c.Subject(),
-			`%s recovered from running pods that were on no record, as happens when %q is deleted; "ippoolctl leases" lists their addresses, which stay taken until those pods end`,
-			finding.Count(recovered, "lease"), c.Base().DataDir)
+			`%s recovered from running pods that were on no record, as happens when ipam.dataDir is deleted; "ippoolctl leases" lists them, and they end with their pods`,
+			finding.Count(recovered, "lease"))
 	}
 	if c.Unscanned != nil {
 		c.Findings.Add(finding.Note, finding.Unchecked, c.Subject(),
-			"no block is returned, as no ADD has yet compared the lease store with the running pods; this command cannot compare them either: %v", c.Unscanned)
+			"no block is returned until an ADD has compared the leases with the running pods, which this command cannot do: %v", c.Unscanned)
 	}
 	switch {
 	case dead > 0 && c.Base().Reclaim:
@@ -77,8 +77,8 @@ func (c checker) checkLeases(leases []report.Lease) {
 	}
 }
 
-// checkFailures warns of the failures that depend on the call or the moment,
-// which no other check can foresee.
+// checkFailures warns of recent failures, except those that the dry run would
+// report itself if their cause were still there.
 func (c checker) checkFailures(failures []counters.Failure) {
 	foreseen := []uint{types.ErrUnsupportedField, types.ErrInvalidNetworkConfig, types.ErrTryAgainLater, types.ErrPluginNotAvailable, errcode.Exhausted, errcode.NoPool}
 	for _, f := range failures {
@@ -104,9 +104,7 @@ func (c checker) checkOutcome(run *report.DryRun, o report.Outcome, failures []c
 		c.checkBridge(o)
 	}
 	for _, problem := range o.Plan.Decision.Warnings {
-		f := report.ProblemFinding(problem, finding.Note)
-		f.Severity = finding.Note // It does this node no harm.
-		c.Findings = append(c.Findings, f)
+		c.Findings = append(c.Findings, report.ProblemFinding(problem, finding.Note)) // It does this node no harm.
 	}
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
 
-// A fullNode has no address for an ordinary pod, unless that pod's network is
-// one that some pool names. The API server does not know what it is called.
+// A fullNode has no address for an ordinary pod, unless the main network is one
+// that a pool names. The API server does not know the main network's name.
 //
 // Doubt must count as room. A taint keeps off the very pod that would prove it
 // wrong, and so it would stay for good.

@@ -64,9 +64,9 @@ func (c *counter) countNode(node cluster.Node, pods []*Pod) {
 	}
 }
 
-// needsDryRun keeps the cost from being nodes times pools. A pool that has
-// nothing on the node can only offer a block, and is tried just once for that
-// unless it has run out of them.
+// needsDryRun avoids a dry run for every pool on every node. A pool that has
+// nothing on the node can only offer a block. While it has free blocks, one dry
+// run in the whole cluster is enough to show that.
 func (n *nodeCounter) needsDryRun(t *tally) bool {
 	if t.Retains {
 		return false

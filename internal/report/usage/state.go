@@ -45,6 +45,8 @@ func (t *tally) judge(faults []selector.Problem) (State, string) {
 		return Broken, faults[0].Field + ": " + faults[0].Message
 	case t.source != nil && t.source.Spec.Disabled:
 		return Disabled, "the pool is disabled; " + t.remaining()
+	case t.MatchingNodes == 0 && t.source == nil:
+		return NoNodes, "no node has a podCIDR; have Kubernetes assign them, or add a pool with a nodeMaskSize"
 	case t.MatchingNodes == 0:
 		return NoNodes, "the pool matches no node; label a node, or fix spec.nodeSelector"
 	case len(t.refused) > 0:

@@ -175,6 +175,13 @@ func TestComputeNamesNodesAndHolders(t *testing.T) {
 	}
 }
 
+func TestTheDefaultPoolHasNoSelectorToFix(t *testing.T) {
+	r := compute(t, func(_ *testing.T, in *usage.Input) { in.Objects.Nodes = []cluster.Node{{Name: "a"}} })
+	if p, _ := r.Pool(selector.DefaultPool); p.State != usage.NoNodes || !strings.Contains(p.Message, "no node has a podCIDR") {
+		t.Errorf("got %+v", p)
+	}
+}
+
 func TestTheAddressesOfAPod(t *testing.T) {
 	annotated := func(status string) string {
 		return fmt.Sprintf(`{"metadata": {"annotations": {"k8s.v1.cni.cncf.io/network-status": %q}}, "status": {"podIPs": [{"ip": "10.0.0.2"}]}}`, status)

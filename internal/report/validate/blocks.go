@@ -21,7 +21,7 @@ type holding struct {
 func (h holding) String() string { return fmt.Sprintf("%s %s of node %q", h.noun, h.cidr, h.node) }
 
 // checkOverlaps finds addresses that two nodes hold. Prefixes nest or are
-// disjoint, so in sorted order each need only be held against those around it.
+// disjoint, so in sorted order each is compared only with those that enclose it.
 func (c *checker) checkOverlaps(objects cluster.Objects) {
 	var holdings []holding
 	for _, node := range objects.Nodes {
@@ -44,10 +44,10 @@ func (c *checker) checkOverlaps(objects cluster.Objects) {
 		case i < 0:
 		case h.node == v1alpha1.NodeRetained:
 			c.Findings.Add(finding.Error, finding.Overlap, "block/"+v1alpha1.BlockName(h.cidr),
-				`this retained address is in %s, so two pods may get it; unless a claim is under way, move its pool, delete its pod and run "ippoolctl release --forget %s"`, around[i], h.cidr.Addr())
+				`this retained address is in %s, so two pods may get it; if that lasts, move its pool, delete its pod and run "ippoolctl release --forget %s"`, around[i], h.cidr.Addr())
 		default:
 			c.Findings.Add(finding.Error, finding.Overlap, "node/"+h.node,
-				"its %s %s overlaps %s, so two pods may get one address; unless a claim is under way, drain one of the nodes and delete its Node", h.noun, h.cidr, around[i])
+				"its %s %s overlaps %s, so two pods may get one address; if that lasts, drain one of the nodes and delete its Node", h.noun, h.cidr, around[i])
 		}
 		around = append(around, h)
 	}

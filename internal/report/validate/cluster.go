@@ -12,13 +12,13 @@ import (
 )
 
 // checkCluster makes a dry run of an ADD for every kind of pod on every node.
-func (c *checker) checkCluster(objects cluster.Objects, told clusterconfig.Live) {
+func (c *checker) checkCluster(objects cluster.Objects, discovered clusterconfig.Live) {
 	c.Checked.Nodes, c.Checked.Pools, c.Checked.Blocks = len(objects.Nodes), len(objects.Pools), len(objects.Blocks)
 	slices.SortFunc(objects.Nodes, func(a, b cluster.Node) int { return cmp.Compare(a.Name, b.Name) })
 	conf := c.conf
 	if conf == nil {
 		var found finding.List
-		conf, found = report.AssumedFrom(told, objects, "")
+		conf, found = report.AssumedFrom(discovered, objects, "")
 		c.Findings = append(c.Findings, found...)
 	}
 	run := report.NewDryRun(conf, objects, nil)

@@ -61,9 +61,9 @@ func (c *checker) checkPodSubnet(config clusterconfig.Config) []netip.Prefix {
 	if report.Err() != nil {
 		return nil
 	}
-	if err := podsubnet.Check(config.PodSubnet, config.Masks).Err(); err != nil && config.PodSubnet != "" {
+	if config.PodSubnet != "" && podsubnet.Check(config.PodSubnet, config.Masks).Err() != nil {
 		c.Findings.Add(finding.Warning, finding.PodSubnet, config.Origin,
-			"kubeadm will refuse this, as it reads only podSubnet and node-cidr-mask-size-ipv4 and -ipv6; use those instead: %v", err)
+			"kubeadm will refuse this, as it reads only podSubnet and node-cidr-mask-size-ipv4 and -ipv6; use those instead")
 	}
 	if family := familyOf(subnets); config.IPFamily != "" && family != config.IPFamily {
 		c.Findings.Add(finding.Error, finding.ClusterConfig, config.Origin, "networking.ipFamily is %s, but the pod subnet %s is %s; make them agree", config.IPFamily, text, family)

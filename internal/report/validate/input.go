@@ -26,8 +26,8 @@ type Input struct {
 	// CCENodeMaskSize is for CCE's pools in Files.
 	CCENodeMaskSize int
 
-	// told is what Live's API server tells of its networks.
-	told clusterconfig.Live
+	// discovered is what Live's API server tells of its networks.
+	discovered clusterconfig.Live
 	// cce are the nodes' settings for CCE's pools. It is nil unless Live is from an API server.
 	cce      *kube.CCE
 	ccePools []cce.IPPool
@@ -46,14 +46,14 @@ func (in *Input) Conf() *netconf.Config {
 
 // ReadCluster sets Live, and adds the cluster's own settings as far as it tells them.
 func (in *Input) ReadCluster(ctx context.Context, c report.Cluster) (err error) {
-	if in.told, err = c.Discover(ctx); err != nil || in.told.KubeadmErr != nil {
-		return errors.Join(err, in.told.KubeadmErr)
+	if in.discovered, err = c.Discover(ctx); err != nil || in.discovered.KubeadmErr != nil {
+		return errors.Join(err, in.discovered.KubeadmErr)
 	}
-	if in.told.Kubeadm != nil {
-		in.Configs = append(in.Configs, *in.told.Kubeadm)
+	if in.discovered.Kubeadm != nil {
+		in.Configs = append(in.Configs, *in.discovered.Kubeadm)
 	}
 	if in.Conf() == nil {
-		c.CCE = in.told.CCE(c.CCE)
+		c.CCE = in.discovered.CCE(c.CCE)
 	}
 	in.Live, err = c.Read(ctx, "")
 	if refusal, ok := errors.AsType[*kube.StatusError](err); ok && refusal.Code == http.StatusForbidden && refusal.Resource == kube.Nodes {

@@ -68,8 +68,7 @@ func (c *checker) checkStrayBlock(b cluster.Block, subnets []selector.Subnet) {
 	}
 	if i >= 0 {
 		c.Findings.Add(severity, finding.BlockOversized, "block/"+b.Name,
-			"node %q holds %s, which pool %q does not give, and so takes %s blocks of subnet %s of pool %q; "+
-				"if an earlier pool gave it, delete the pods in it; if not, distrust the node's credential, delete the Node and run \"kubectl delete ipblock %s\"",
-			b.Node, b.CIDR, b.Pool, share, subnets[i].CIDR, subnets[i].Pool, b.Name)
+			"node %q holds it, which takes %s blocks of pool %q; if an earlier pool gave it, delete its pods; if not, distrust the node, and delete its Node and this IPBlock",
+			b.Node, share, subnets[i].Pool)
 	}
 }

@@ -25,7 +25,7 @@ type poolUse struct {
 
 type poolUses map[string]*poolUse
 
-// add gives the pools the benefit of the doubt if the node's ranges are unknowable.
+// add counts one outcome. If the node's ranges are unknowable, every pool that is reached counts as giving.
 func (uses poolUses) add(outcome report.Outcome, unknowable bool) {
 	for _, v := range outcome.Plan.Decision.Verdicts {
 		if v.Outcome != selector.SelectorMismatch && uses[v.Pool] == nil {
@@ -84,7 +84,7 @@ func (c *checker) checkUse(pool selector.Pool, use *poolUse) {
 	}
 }
 
-// checkSubnets holds a pool against the cluster's own subnets.
+// checkSubnets compares a pool's subnets with the cluster's own.
 func (c *checker) checkSubnets(pool selector.Pool) {
 	subject := "pool/" + pool.Name
 	for _, s := range pool.Spec.Subnets {

@@ -10,7 +10,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
 
-// checkRetainedSubnet holds a subnet of a pool with retain against the nodes' settings.
+// checkRetainedSubnet compares a subnet of a pool with retain with the nodes' settings.
 func (c *checker) checkRetainedSubnet(pool selector.Pool, cidr netip.Prefix) {
 	switch subject := "pool/" + pool.Name; {
 	case c.conf != nil && c.conf.Manifests != "":
@@ -30,7 +30,7 @@ func (c *checker) checkRetained(b cluster.Block, nodes map[string]cluster.Node, 
 	r, subject := *b.Retained, "block/"+b.Name
 	if why := r.WhyAbandoned(nodes[r.Attachment.Node]); why != "" {
 		c.Findings.Add(finding.Warning, finding.BlockOrphaned, subject,
-			`pod %q cannot start elsewhere, as its address is still attached although %s; check that the controller runs, or run "ippoolctl release --force %s"`, r.Holder.Pod(), why, r.IP)
+			`it is still attached although %s, so pod %q cannot move; start the controller, or run "ippoolctl release --force %s"`, why, r.Holder.Pod(), r.IP)
 	} else if why := r.WhyPoolless(pools); why != "" {
 		c.Findings.Add(finding.Note, finding.BlockOrphaned, subject, "%s; the controller frees %s once pod %q has released it", why, r.IP, r.Holder.Pod())
 	}

@@ -62,8 +62,8 @@ func Check(in Input) Report {
 	for _, config := range in.Configs {
 		c.checkConfig(config)
 	}
-	if len(in.told.ServiceSubnet) > 0 && !inFiles {
-		c.serviceSubnet = in.told.ServiceSubnet
+	if len(in.discovered.ServiceSubnet) > 0 && !inFiles {
+		c.serviceSubnet = in.discovered.ServiceSubnet
 	}
 	var confs []*netconf.Config
 	for _, network := range slices.Concat(in.Networks, in.Files.Networks, c.embedded) {
@@ -76,7 +76,7 @@ func Check(in Input) Report {
 		c.Findings.Add(finding.Error, finding.Unreadable, "", "%v", err)
 	}
 	objects := report.Overlay(in.Live, applied)
-	c.checkCluster(objects, in.told)
+	c.checkCluster(objects, in.discovered)
 	c.checkReleases(in.releases, objects)
 	c.Findings = append(c.Findings, report.CheckDataDirs(confs, objects)...)
 	if settings := in.cceSettings(); settings != nil {
