@@ -31,7 +31,7 @@ type DryRun struct {
 	earlier *DryRun // the cluster before a change, or nil
 
 	nodes   map[string]*cluster.Node
-	blocks  map[string][]cluster.Block  // the extra ones, by node
+	blocks  map[string][]cluster.Block  // the extra ones by node, in address order
 	kinds   map[int][]selector.Workload // the pods that each pool is for, by its index
 	free    map[subnetKey]uint64
 	rooms   map[subnetKey]Room
@@ -65,6 +65,9 @@ func NewDryRun(conf *netconf.Config, objects cluster.Objects, here *NodeState) *
 		if !b.PodCIDR && b.Retained == nil {
 			d.blocks[b.Node] = append(d.blocks[b.Node], b)
 		}
+	}
+	for _, blocks := range d.blocks {
+		slices.SortFunc(blocks, func(a, b cluster.Block) int { return a.CIDR.Compare(b.CIDR) })
 	}
 	return d
 }

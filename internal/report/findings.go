@@ -91,5 +91,5 @@ func ProblemFinding(p selector.Problem, severity finding.Severity) finding.Findi
 // Unconfigured is the finding that blocks were judged by [Assumed].
 func Unconfigured() finding.Finding {
 	return finding.Finding{Severity: finding.Note, Check: finding.Unchecked,
-		Message: "extra blocks need ipam.podSubnet, and on a bridge with isGateway they cannot be larger than the podCIDR; pass --conf with the nodes' conflist to check both"}
+		Message: "the nodes' conflist was not checked; pass a copy with --conf to check that it has ipam.podSubnet, and that its bridge can take the extra blocks"}
 }

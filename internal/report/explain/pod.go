@@ -1,8 +1,10 @@
 package explain
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
@@ -148,8 +150,10 @@ func (s *subject) judgeAttachments(nodes []cluster.Node) {
 func (s *subject) judgeEvents(now time.Time) {
 	switch s.latest.Reason {
 	case reasonNoSandbox:
-		s.add(finding.Error, finding.FailedCall, `its sandbox last failed %s ago; if that lasts, run "ippoolctl status" on node %s: %s`,
-			duration.HumanDuration(max(now.Sub(s.latest.LastTimestamp.Time), 0)), s.Node, s.latest.Message)
+		// The kubelet and the runtime put some 200 characters before a plugin's own error.
+		_, cause, _ := strings.Cut(s.latest.Message, " failed (add): ")
+		s.add(finding.Error, finding.FailedCall, "its sandbox last failed %s ago: %s",
+			duration.HumanDuration(max(now.Sub(s.latest.LastTimestamp.Time), 0)), cmp.Or(cause, s.latest.Message))
 	case reasonPulling:
 		s.add(finding.Note, finding.Unchecked, "its sandbox has started, and the kubelet reports the address once it has pulled the image")
 	}
