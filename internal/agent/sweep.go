@@ -2,16 +2,32 @@ package agent
 
 import (
 	"context"
-	"net/netip"
-	"slices"
 
-	"github.com/ippool-ipam/ippool-ipam/internal/block"
 	"github.com/ippool-ipam/ippool-ipam/internal/lease"
-	"github.com/ippool-ipam/ippool-ipam/internal/snapshot"
+	"github.com/ippool-ipam/ippool-ipam/internal/retain"
 )
 
-// sharesBoot reports whether the plugin is known to see the agent's boot ID. On
-// a node that is itself a container it may not, and every lease then looks dead.
+// sweep frees dead leases, once the agent knows that it has the plugin's boot ID.
+//
+// Normally the first ADD of a boot shows that. A retained address cannot wait for
+// one, because its pod may be waiting on another node. The kubelet's boot ID, which
+// is also the plugin's, then stands in. Each lease still needs its own proof of death.
+func (r *runner) sweep(ctx context.Context) error {
+	shared, err := r.sharesBoot(ctx)
+	if err != nil {
+		return err
+	}
+	if shared = shared || retain.MayHoldAny(r.conf.DataDir) && r.kubeletSharesBoot(); !shared {
+		return nil
+	}
+	return r.leases.Update(ctx, func(tx *lease.Tx) error {
+		tx.Sweep()
+		return nil
+	})
+}
+
+// sharesBoot reports whether the plugin's last ADD saw the agent's boot ID. On a
+// node that is itself a container, the two can differ without a reboot.
 func (r *runner) sharesBoot(ctx context.Context) (confirmed bool, err error) {
 	err = r.leases.View(ctx, func(tx *lease.Tx) error {
 		confirmed = tx.BootConfirmed()
@@ -20,67 +36,8 @@ func (r *runner) sharesBoot(ctx context.Context) (confirmed bool, err error) {
 	return confirmed && err == nil, err
 }
 
-func (r *runner) sweep(ctx context.Context) error {
-	if ok, err := r.sharesBoot(ctx); !ok {
-		return err
-	}
-	return r.leases.Update(ctx, func(tx *lease.Tx) error {
-		tx.Sweep()
-		return nil
-	})
-}
-
-// reconcileBlocks returns empty blocks and finishes claims that were cut short.
-// The published snapshot only says whether there is work. That is done on a
-// reading of its own, since an old Node UID would have it undo newer work.
-func (r *runner) reconcileBlocks(ctx context.Context) error {
-	if ok, err := r.sharesBoot(ctx); !ok {
-		return err
-	}
-	api := r.api()
-	cached := api.Cached().Snapshot
-	if cached == nil || r.host.Rebooted(cached.Taken) {
-		return nil
-	}
-	blocks, err := r.blockManager(api, *cached)
-	if err != nil {
-		return err
-	}
-	if due, err := blocks.Due(ctx); err != nil || !due {
-		return err
-	}
-	fresh, err := api.Fetch(ctx)
-	if err != nil {
-		return err
-	}
-	if blocks, err = r.blockManager(api, fresh); err != nil {
-		return err
-	}
-	if err := r.checkDataDir(ctx); err != nil {
-		return err
-	}
-	return blocks.Reconcile(ctx)
-}
-
-// blockManager returns a manager that knows which subnets are full.
-func (r *runner) blockManager(source snapshot.Source, snap snapshot.Snapshot) (block.Manager, error) {
-	m, err := block.NewManager(r.conf, r.leases, source, snap)
-	m.All = r.clusterBlocks()
-	return m, err
-}
-
-// clusterBlocks returns the CIDRs of every node's blocks, or nil if they are not
-// known. It runs at each scrape, so it copies no more of them than that.
-func (r *runner) clusterBlocks() []netip.Prefix {
-	if r.allBlocks == nil {
-		return nil
-	}
-	blocks := r.allBlocks.Objects()
-	all := slices.Grow([]netip.Prefix(nil), len(blocks))
-	for _, b := range blocks {
-		if b.Err == nil {
-			all = append(all, b.CIDR)
-		}
-	}
-	return all
+// kubeletSharesBoot reports whether the Node has the agent's boot ID.
+func (r *runner) kubeletSharesBoot() bool {
+	cached := r.api().Cached().Snapshot
+	return cached != nil && r.host.Boot != "" && cached.Node.BootID == r.host.Boot
 }
