@@ -20,7 +20,6 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/install"
 	"github.com/ippool-ipam/ippool-ipam/internal/kube/credential"
 	"github.com/ippool-ipam/ippool-ipam/internal/lease/liveness"
-	"github.com/ippool-ipam/ippool-ipam/internal/pool/cluster"
 )
 
 const (
@@ -59,9 +58,9 @@ type agent struct {
 	exit context.CancelCauseFunc
 	// runner is nil while the node has no network that uses the plugin.
 	runner atomic.Pointer[runner]
-	// confSeen is when it last had one.
+	// confSeen is when the node last had such a network.
 	confSeen time.Time
-	// held is set while only bad pools keep the network on host-local.
+	// held is set while the network stays on host-local only because its pools give no address.
 	held atomic.Pointer[install.HeldError]
 }
 
@@ -95,39 +94,8 @@ func Run(ctx context.Context, options Options, listener net.Listener) (err error
 	return a.serve(ctx, listener)
 }
 
-func (a *agent) repair(ctx context.Context) error {
-	report, err := a.layout.Reconcile(ctx)
-	a.logReport("switched the network from host-local", report)
-	// An outage says nothing new of the pools.
-	if held, ok := errors.AsType[*install.HeldError](err); ok || err == nil {
-		a.held.Store(held)
-	}
-	return err
-}
-
-// renewWhileIdle keeps the token of a network that waits to be switched, for
-// which no runner does it.
-func (a *agent) renewWhileIdle(ctx context.Context) error {
-	name := a.layout.NodeName()
-	if a.runner.Load() != nil || name == "" {
-		return nil
-	}
-	report, err := a.layout.Renew(ctx, *a.Account, cluster.Node{Name: name}, time.Now())
-	a.logReport("renewed the plugin's credentials", report)
-	return err
-}
-
-func (a *agent) logReport(message string, report install.Report) {
-	for _, c := range report.Changes {
-		a.Log.Info(message, slog.String("file", c.Path))
-	}
-	for _, note := range report.Notes {
-		a.Log.Warn(note)
-	}
-}
-
 // followConf starts a runner that lasts until ctx ends or the configuration
-// changes. One that merely cannot be read may be in the middle of an edit.
+// changes. A file that cannot be read stops no runner, as someone may be editing it.
 func (a *agent) followConf(ctx context.Context) error {
 	network, err := a.loadConf()
 	if held := a.held.Load(); held != nil && errors.Is(err, conflist.ErrOtherIPAM) {

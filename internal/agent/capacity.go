@@ -47,8 +47,7 @@ func (r *runner) measure(ctx context.Context, snapshot *snapshot.Snapshot) (all 
 	return all, leases, err
 }
 
-// addPools adds nothing for a node that can be given no addresses. The failed
-// ADDs tell of that.
+// addPools adds nothing if the node cannot be planned for. Its failed ADDs show why.
 func (r *runner) addPools(all capacities, snapshot snapshot.Snapshot) {
 	local, err := block.Local(r.conf, snapshot)
 	if err != nil {
@@ -97,8 +96,8 @@ func (all capacities) add(p plan.Plan) {
 					c.claimable = append(c.claimable, subnet)
 				}
 			}
-			// A pool that wins and has nothing to give is the one to be told of.
-			// Retained addresses are no part of a node's capacity.
+			// A pool with nothing to give still gets its metrics, with a capacity of zero.
+			// A pool with retain gets none, since its addresses belong to no node.
 			for _, obstacle := range need.Obstacles {
 				if !slices.ContainsFunc(need.Retained, func(s selector.Subnet) bool { return s.Pool == obstacle.Pool }) {
 					all.of(obstacle.Pool, need)

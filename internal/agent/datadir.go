@@ -37,8 +37,8 @@ func mountedFrom(path string) (string, error) {
 }
 
 // checkDataDir ends the agent once the host has deleted or moved the directory
-// that is mounted in its pod, since only a new container gets a new mount. By
-// the old directory, the agent would take blocks that have pods for empty.
+// that is mounted in its pod, since only a new container gets a new mount. The
+// old directory lacks the new leases, so the agent would return blocks that have pods.
 func (r *runner) checkDataDir(context.Context) error {
 	source, err := mountedFrom(r.conf.DataDir)
 	if err != nil {

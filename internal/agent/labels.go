@@ -25,8 +25,6 @@ type labelKeeper struct {
 	*runner
 	server *watch.Server
 	node   string
-	// life ends the watches, which outlast any one run of the task.
-	life   context.Context //nolint:containedctx // See above.
 	wanted atomic.Pointer[labelNeeds]
 
 	needs   labelNeeds
@@ -45,24 +43,24 @@ type labelView struct {
 	arrivals          map[string]*arrival            // of the starting pods, by UID
 }
 
-// An arrival is when a pod was first seen, and its namespace as read after that.
-// Pods and Namespaces come by different watches, so without that reading a label
-// set just before the pod was created could be missed.
+// An arrival records when a pod was first seen, and what a request for its namespace
+// returned after that. Pods and Namespaces come by different watches, so the watch
+// alone could miss a label that was set just before the pod was created.
 type arrival struct {
 	seen      time.Time
 	asked     bool
 	namespace *cluster.Metadata
 }
 
-func (r *runner) startLabelKeeper(ctx context.Context, view nodeView) *labelKeeper {
-	k := &labelKeeper{runner: r, server: view.Server, node: view.name, life: ctx}
+func (r *runner) startLabelKeeper(view nodeView) *labelKeeper {
+	k := &labelKeeper{runner: r, server: view.Server, node: view.name}
 	k.wanted.Store(&labelNeeds{})
-	r.start(ctx, task{name: taskLabels, every: r.SweepInterval, afterFailure: time.Second, run: k.sync})
+	r.start(task{name: taskLabels, every: r.SweepInterval, afterFailure: time.Second, run: k.sync})
 	return k
 }
 
-// serve tells the keeper of the node's pools.
-func (k *labelKeeper) serve(pools []selector.Pool) {
+// setPools tells the keeper which pools the node has, and so which labels it needs.
+func (k *labelKeeper) setPools(pools []selector.Pool) {
 	needs := labelNeeds{slices.ContainsFunc(pools, cluster.UsesLabels), slices.ContainsFunc(pools, cluster.SelectsNamespaces)}
 	if *k.wanted.Swap(&needs) != needs {
 		k.tasks.trigger(taskLabels)
@@ -108,7 +106,8 @@ func (k *labelKeeper) rewatch(needs labelNeeds) {
 	k.running.Go(func() { v.Run(ctx) })
 }
 
-// publish vouches for starting pods only while the watches work.
+// publish writes the labels for the plugin. It leaves out the starting pods while
+// the watches are down, so that their ADDs ask the API server.
 func (k *labelKeeper) publish(watching bool) error {
 	v, pods, arrivals := k.view, snapshot.NewWatchedPods(), map[string]*arrival{}
 	for _, pod := range v.starting.Objects() {
@@ -117,7 +116,7 @@ func (k *labelKeeper) publish(watching bool) error {
 			a = &arrival{seen: time.Now()}
 		}
 		arrivals[pod.UID] = a
-		// If the watch and the reading differ, there is no telling which is newer.
+		// If the watch and the request disagree, there is no telling which is newer.
 		namespace := v.namespaceOf(pod)
 		if namespace != nil && (a.namespace == nil || !maps.Equal(namespace.Labels, a.namespace.Labels)) {
 			namespace = nil

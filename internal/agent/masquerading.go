@@ -27,8 +27,8 @@ func (r *router) masquerade(context.Context) error {
 	return err
 }
 
-// policyFor returns the zero policy for a cluster in which the network's own
-// rules are right, as they are until there is an extra block or a pool has a say.
+// policyFor returns the zero policy while the network's own rules are enough. They are
+// until the cluster has an extra block, a routed retained address, or a pool that sets masquerade.
 func policyFor(network conflist.Network, c routes.Cluster, destinations []routes.Destination) masquerade.Policy {
 	var p masquerade.Policy
 	pods := make([]netipx.IPRange, 0, len(destinations)+len(network.Config.PodSubnet))
@@ -91,8 +91,8 @@ func policyFor(network conflist.Network, c routes.Cluster, destinations []routes
 	return p
 }
 
-// spanningSubnets leaves out a subnet that is in use as something else. The plugin
-// gives nothing from it, and the nodes' own traffic must not pass for pods'.
+// spanningSubnets returns the routed subnets of retained addresses. It leaves out any that
+// is in use as something else, so that the nodes' own traffic is not mistaken for pods'.
 func spanningSubnets(c routes.Cluster) (subnets []netip.Prefix) {
 	for _, s := range c.Subnets {
 		// A kubelet without --node-ip may report the gateway.

@@ -84,7 +84,7 @@ func (out scrape) addFlag(m metric, set bool, labels ...string) {
 // processes that change them.
 type collector struct{ *agent }
 
-// Describe names no metrics, as which there are depends on the configuration.
+// Describe names no metrics, because the set of them depends on the configuration.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(samples chan<- prometheus.Metric) {
@@ -115,27 +115,27 @@ func (c collector) Collect(samples chan<- prometheus.Metric) {
 
 func (r *runner) collectSnapshot(ctx context.Context, out scrape) *snapshot.Snapshot {
 	if r.conf.Manifests != "" {
-		if snapshot, err := snapshot.New(r.conf, r.host.Now, r.Log).Fetch(ctx); err == nil {
-			return &snapshot
+		if snap, err := snapshot.New(r.conf, r.host.Now, r.Log).Fetch(ctx); err == nil {
+			return &snap
 		}
 	}
 	if r.conf.Kubeconfig == "" {
 		return nil
 	}
-	snapshot := r.api().Cached().Snapshot
-	if snapshot == nil {
+	snap := r.api().Cached().Snapshot
+	if snap == nil {
 		return nil
 	}
-	age, sameBoot := r.host.Now().Since(snapshot.Taken)
+	age, sameBoot := r.host.Now().Since(snap.Taken)
 	if !sameBoot {
 		return nil
 	}
 	out.add(snapshotAge, age.Seconds())
-	return snapshot
+	return snap
 }
 
-func (r *runner) collectAddresses(ctx context.Context, out scrape, snapshot *snapshot.Snapshot) {
-	all, leases, err := r.measure(ctx, snapshot)
+func (r *runner) collectAddresses(ctx context.Context, out scrape, snap *snapshot.Snapshot) {
+	all, leases, err := r.measure(ctx, snap)
 	if out.addFlag(storeReadable, err == nil); err != nil {
 		return
 	}

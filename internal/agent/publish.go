@@ -40,11 +40,12 @@ type publisher struct {
 	outdated atomic.Bool
 
 	snapshot snapshot.Snapshot
-	failure  error         // in place of snapshot
-	written  time.Duration // as of when the last one on disk was current
-	boot     string        // the ID on that one
+	failure  error         // why there is no snapshot, if there is none
+	written  time.Duration // the uptime at which the snapshot on disk was current
+	boot     string        // the boot ID of the snapshot on disk
 
-	listFailure error // of the last list of Nodes, which stands until nextList
+	// listFailure is why the last list of Nodes failed. There is no retry before nextList.
+	listFailure error
 	nextList    time.Time
 }
 
@@ -65,7 +66,7 @@ func (p *publisher) publish(ctx context.Context) error {
 	}
 	if changed {
 		p.tasks.trigger(taskBlocks)
-		p.labels.serve(p.snapshot.Pools)
+		p.labels.setPools(p.snapshot.Pools)
 	}
 	if watchErr == nil && p.host.Uptime()-current > p.maxSilence {
 		watchErr = errSilent
@@ -90,14 +91,14 @@ func (p *publisher) write(ctx context.Context, current time.Duration, changed bo
 	api := p.api()
 	cached := api.Cached().Snapshot
 	if cached != nil && p.written != 0 {
-		// Whoever wrote since did so in this boot. If it has another ID for
-		// that, as on a node that is a container, the plugin's is the one to use.
+		// The file is from this boot, since the agent has written it. On a node that
+		// is a container, the plugin may have put another boot ID in it, which is kept.
 		p.boot = cached.Taken.Boot
 	}
 	p.snapshot.Taken = alloc.Instant{Boot: cmp.Or(p.boot, p.host.Boot), Uptime: current - p.eventLag()}
 	if cached != nil && !changed {
 		if newerBy, sameBoot := cached.Taken.Since(p.snapshot.Taken); sameBoot && newerBy > 0 {
-			return nil // The plugin has looked for itself since.
+			return nil // The plugin has fetched a newer one.
 		}
 	}
 	switch err := api.Publish(ctx, p.snapshot, p.failure); {

@@ -47,7 +47,7 @@ func (r *runner) repeatLog(context.Context) error {
 	return nil
 }
 
-// copy returns why the copy does not show every change to a lease, if it does not.
+// copy passes on the log's new lines. Its error says why some changes to leases may be missing.
 func (r *repeater) copy(conf netconf.Base) error {
 	if r.file != conf.LogFile {
 		r.close()
@@ -56,7 +56,7 @@ func (r *repeater) copy(conf netconf.Base) error {
 	if err := r.follower.Copy(r.out); err != nil {
 		return fmt.Errorf("the agent cannot read ipam.logFile: %w", err)
 	}
-	inDataDir, _ := filepath.Rel(conf.DataDir, conf.LogFile) // A failure is not local.
+	inDataDir, _ := filepath.Rel(conf.DataDir, conf.LogFile) // On failure it is empty, which is not local.
 	switch {
 	case conf.LogLevel > slog.LevelInfo:
 		return errors.New(`ipam.logLevel leaves leases out of the log; set it to "info"`)
@@ -66,7 +66,8 @@ func (r *repeater) copy(conf netconf.Base) error {
 	return nil
 }
 
-// announce tells a reader whether a lack of lines means that nothing happened.
+// announce says whether the copy is complete, so that whois knows if it can trust a gap.
+// It writes only when that, or the file, has changed.
 func (r *repeater) announce(incomplete error) {
 	next, level := announcement{file: r.file}, slog.LevelInfo
 	attrs := []slog.Attr{slog.String("file", r.file)}

@@ -19,20 +19,20 @@ const releaseInterval = 5 * time.Second
 
 // A releaser finishes the releases of retained addresses, and reports the pods
 // that still run with one that was detached. It watches the node's attachments
-// only once there can be any.
+// only once a pool has retain, or the node has such an address.
 type releaser struct {
 	*runner
 	view     nodeView
 	manager  retain.Manager
 	group    *watch.Group
 	attached *watch.Cache[cluster.BlockRecord]
-	// watch starts the group, and is nil once it has.
-	watch func()
+	// watching says that the group has been started.
+	watching bool
 	// logged are the strays of the last run.
 	logged []netip.Addr
 }
 
-func (r *runner) startReleaser(ctx context.Context, view nodeView) {
+func (r *runner) startReleaser(view nodeView) {
 	group := &watch.Group{Server: view.Server, Changed: func() {}}
 	rel := &releaser{
 		runner:   r,
@@ -40,18 +40,17 @@ func (r *runner) startReleaser(ctx context.Context, view nodeView) {
 		manager:  retain.Manager{Leases: r.leases, Node: view.name, Client: view.Server.Client},
 		group:    group,
 		attached: watch.NewCache(group, watch.Query{Resource: kube.Blocks, Fields: kube.AttachedFields(view.name), Optional: true}, cluster.BlockRecordOf),
-		watch:    func() { r.running.Go(func() { group.Run(ctx) }) },
 	}
-	r.start(ctx, task{name: "retained", every: min(r.SweepInterval, releaseInterval), run: rel.run})
+	r.start(task{name: "retained", every: min(r.SweepInterval, releaseInterval), run: rel.run})
 }
 
 func (r *releaser) run(ctx context.Context) error {
-	if r.watch != nil {
+	if !r.watching {
 		if !slices.ContainsFunc(r.view.pools(), cluster.Retains) && !retain.MayHoldAny(r.conf.DataDir) {
 			return nil
 		}
-		r.watch()
-		r.watch = nil
+		r.watching = true
+		r.spawn(r.group.Run)
 	}
 	if err := r.checkDataDir(ctx); err != nil {
 		return err

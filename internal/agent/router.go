@@ -24,8 +24,8 @@ import (
 )
 
 // A router keeps pods reachable across nodes. It is the only part of the agent
-// that watches other nodes. It begins with their blocks once there can be any,
-// and with the Nodes themselves once it has work.
+// that watches other nodes. It watches their blocks once a pool can give any,
+// and the Nodes themselves once there is something to route or masquerade.
 type router struct {
 	*runner
 	view nodeView
@@ -36,8 +36,8 @@ type router struct {
 
 	// subnets are those that were in use at the last run, as they are on disk.
 	subnets []routes.Subnet
-	// logged are the complaints of the last run.
-	logged map[string]bool
+	// warned has the warnings of the last run, which are not logged again.
+	warned map[string]bool
 
 	// policy is nil until the router has work and has seen the cluster.
 	policy atomic.Pointer[masquerade.Policy]
@@ -46,21 +46,19 @@ type router struct {
 
 type routeCount struct{ present, missing, leftToRouter int }
 
-func (r *runner) startRouter(ctx context.Context, view nodeView, blocks *watch.Group) {
+func (r *runner) startRouter(view nodeView, blocks *watch.Group) {
 	peers := &watch.Group{Server: view.Server, Changed: blocks.Changed}
-	router := &router{runner: r, view: view, blocks: blocks, peers: peers, nodes: watch.NewCache(peers, watch.Query{Resource: kube.Nodes}, routes.NodeOf)}
+	router := &router{runner: r, view: view, blocks: blocks, peers: peers, warned: map[string]bool{}}
+	router.nodes = watch.NewCache(peers, watch.Query{Resource: kube.Nodes}, routes.NodeOf)
 	router.subnets, _ = router.subnetsFile().Read() // Without it, only deleted pools are forgotten.
-	r.start(ctx, task{name: taskMasquerade, every: r.SweepInterval, afterFailure: 5 * time.Second, run: router.masquerade})
-	// Only a node that was told to route depends on it. A pool must not stall a rollout.
-	r.start(ctx, task{name: taskRoutes, every: r.SweepInterval, afterFailure: 5 * time.Second, gatesReadiness: r.Routes, run: func(context.Context) error {
-		return router.sync(ctx)
-	}})
+	r.start(task{name: taskMasquerade, every: r.SweepInterval, afterFailure: 5 * time.Second, run: router.masquerade})
+	// Routes gate readiness only with --routes, so that no pool can stall a rollout.
+	r.start(task{name: taskRoutes, every: r.SweepInterval, afterFailure: 5 * time.Second, gatesReadiness: r.Routes, run: router.sync})
 }
 
 // sync leaves the routes alone until it has seen the whole cluster. During an
-// outage it keeps up those that it last knew to be right. The watches that it
-// starts last until the context ends.
-func (r *router) sync(ctx context.Context) error {
+// outage it maintains those that it last knew to be right.
+func (r *router) sync(context.Context) error {
 	if current, err := watch.Status(r.view.Group); current == 0 {
 		return err
 	}
@@ -71,7 +69,7 @@ func (r *router) sync(ctx context.Context) error {
 			return nil
 		}
 		r.watchesBlocks = true
-		r.running.Go(func() { r.blocks.Run(ctx) })
+		r.spawn(r.blocks.Run)
 	}
 	if current, err := watch.Status(r.blocks); current == 0 {
 		return err
@@ -83,12 +81,14 @@ func (r *router) sync(ctx context.Context) error {
 	}
 	c.Subnets = routes.SubnetsInUse(pools, c.Blocks, r.subnets)
 	if !r.watchesNodes {
-		// Subnets on disk may have left routes and rules that are to go.
+		// A subnet that is no longer in use may have left routes and rules to remove.
 		if !c.NeedsWork() && !(routes.Cluster{Subnets: r.subnets}).NeedsWork() {
 			r.routeCount.Store(&routeCount{})
 			return r.remember(c)
 		}
-		r.watchNodes(ctx)
+		r.watchesNodes = true
+		r.spawn(r.peers.Run)
+		r.spawn(func(ctx context.Context) { routes.Watch(ctx, r.peers.Changed) })
 	}
 	if current == 0 {
 		return r.unlessLeftToOthers(watchErr)
@@ -108,17 +108,13 @@ func (r *router) sync(ctx context.Context) error {
 	return r.remember(c)
 }
 
-// unlessLeftToOthers drops the refusal that an agent outside a pod gets for the
-// other Nodes. It has a kubelet's credential, and nobody has asked it to route.
+// unlessLeftToOthers turns a refusal to list Nodes into a warning, if the agent has
+// only a kubelet's credential and was not asked to route.
 func (r *router) unlessLeftToOthers(err error) error {
 	if r.Routes || r.Account != nil || !kube.HasStatus(err, http.StatusForbidden) {
 		return err
 	}
-	const message = "the agent does not route or masquerade extra blocks, as its credential may not watch the other Nodes; do that by other means, or run the DaemonSet"
-	if !r.logged[message] {
-		r.Log.Warn(message)
-	}
-	r.logged = map[string]bool{message: true}
+	r.warn(r.warned, "the agent does not route or masquerade extra blocks, as its credential may not watch the other Nodes; do that by other means, or run the DaemonSet")
 	return nil
 }
 
@@ -127,13 +123,7 @@ func concernsRouter(p selector.Pool) bool {
 	return cluster.HasBlocks(p) || p.Spec.Masquerade != nil || cluster.Retains(p) && slices.ContainsFunc(p.Spec.Subnets, isRouted)
 }
 
-func (r *router) watchNodes(ctx context.Context) {
-	r.watchesNodes = true
-	r.running.Go(func() { r.peers.Run(ctx) })
-	r.running.Go(func() { routes.Watch(ctx, r.peers.Changed) })
-}
-
-// remember lets the blocks of a deleted pool be routed again after a reboot.
+// remember saves the subnets, so that a deleted pool's blocks are routed after a reboot.
 // Before it forgets a subnet that spanned nodes, it takes its gateway off the bridge.
 func (r *router) remember(c routes.Cluster) error {
 	if reflect.DeepEqual(c.Subnets, r.subnets) {
@@ -159,15 +149,21 @@ func (r *router) log(out routes.Outcome) {
 	if out.Added+out.Removed > 0 {
 		r.Log.Info("changed the routes", slog.Int("added", out.Added), slog.Int("removed", out.Removed), slog.Int("present", out.Present))
 	}
-	logged := map[string]bool{}
+	earlier := r.warned
+	r.warned = map[string]bool{}
 	for _, complaint := range out.Complaints {
-		if logged[complaint.Error()] = true; !r.logged[complaint.Error()] {
-			r.Log.Warn(complaint.Error())
-		}
+		r.warn(earlier, complaint.Error())
 	}
-	const leftToRouter = "some blocks get no route, as this node has none to their nodes' podCIDRs; add a route to each block on the router that carries the podCIDRs"
-	if logged[leftToRouter] = len(out.LeftToRouter) > 0; logged[leftToRouter] && !r.logged[leftToRouter] {
-		r.Log.Warn(leftToRouter, slog.Int("blocks", len(out.LeftToRouter)), slog.String("first", out.LeftToRouter[0].String()))
+	if left := out.LeftToRouter; len(left) > 0 {
+		r.warn(earlier, "some blocks get no route, as this node has none to their nodes' podCIDRs; add their routes on the router that carries the podCIDRs",
+			slog.Int("blocks", len(left)), slog.String("first", left[0].String()))
 	}
-	r.logged = logged
+}
+
+// warn notes a warning of this run, and logs it unless the earlier run had it too.
+func (r *router) warn(earlier map[string]bool, message string, attrs ...any) {
+	if !earlier[message] {
+		r.Log.Warn(message, attrs...)
+	}
+	r.warned[message] = true
 }

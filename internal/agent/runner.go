@@ -21,10 +21,6 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
 )
 
-// renewInterval is short against the 12 minutes that a pod's token has left
-// when the kubelet replaces it.
-const renewInterval = 5 * time.Minute
-
 // A runner runs the agent's tasks for one version of the network's configuration.
 type runner struct {
 	*agent
@@ -40,6 +36,8 @@ type runner struct {
 	// strays counts the pods that run with a retained address that is not attached here.
 	strays atomic.Int64
 
+	// life ends the runner's tasks, and the watches that they start.
+	life    context.Context //nolint:containedctx // A watch outlasts the run of a task that starts it.
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
@@ -49,26 +47,29 @@ func (a *agent) startRunner(ctx context.Context, network conflist.Network) *runn
 	// A change to a lease belongs in the plugin's log, beside all the others.
 	log := slog.New(slog.NewMultiHandler(a.Log.Handler(), logfile.New(conf.LogFile, conf.LogLevel).With(slog.String("verb", "agent")).Handler()))
 	r := &runner{agent: a, network: network, conf: conf, leases: lease.New(conf.Base, a.host, log)}
-	ctx, r.stop = context.WithCancel(ctx)
+	r.life, r.stop = context.WithCancel(ctx)
 	r.dataDirSource, _ = mountedFrom(conf.DataDir) // The task reports a failure.
-	r.start(ctx, task{name: "datadir", every: dataDirInterval, run: r.checkDataDir})
-	r.start(ctx, task{name: "log", every: repeatInterval, run: r.repeatLog})
+	r.start(task{name: "datadir", every: dataDirInterval, run: r.checkDataDir})
+	r.start(task{name: "log", every: repeatInterval, run: r.repeatLog})
 	if conf.Reclaim {
-		r.start(ctx, task{name: "sweep", every: a.SweepInterval, run: r.sweep})
+		r.start(task{name: "sweep", every: a.SweepInterval, run: r.sweep})
 	}
 	if conf.Kubeconfig != "" {
-		r.followCluster(ctx)
+		r.followCluster()
 	} else if a.Routes {
 		a.Log.Warn("making no routes, as the agent needs ipam.kubeconfig to find the other nodes")
 	}
 	return r
 }
 
-func (r *runner) start(ctx context.Context, t task) { r.tasks.start(ctx, &r.running, t) }
+func (r *runner) start(t task) { r.tasks.start(r.life, &r.running, t) }
+
+// spawn runs fn in the background, for as long as the runner lasts.
+func (r *runner) spawn(fn func(context.Context)) { r.running.Go(func() { fn(r.life) }) }
 
 // followCluster starts the work that needs the API server.
-func (r *runner) followCluster(ctx context.Context) {
-	// A snapshot is at worst a ping, an interval and the event lag old.
+func (r *runner) followCluster() {
+	// At worst, a snapshot is two intervals and the event lag old: one for the ping, and one for the task.
 	interval := min(max(cmp.Or(r.conf.ResyncPeriod, time.Hour)/4, 100*time.Millisecond), 5*time.Second)
 	p := &publisher{runner: r, maxSilence: 4*interval + time.Second}
 	p.view = newNodeView(&watch.Group{
@@ -79,33 +80,27 @@ func (r *runner) followCluster(ctx context.Context) {
 			r.tasks.trigger(taskRoutes)
 		},
 	}, r.conf)
-	p.labels = r.startLabelKeeper(ctx, p.view)
-	r.running.Go(func() { p.view.Run(ctx) })
+	p.labels = r.startLabelKeeper(p.view)
+	r.spawn(p.view.Run)
 	others := &watch.Group{Server: p.view.Server, Changed: func() { r.tasks.trigger(taskRoutes) }}
 	r.allBlocks = watch.NewCache(others, watch.Query{Resource: kube.Blocks, Optional: true}, func(b v1alpha1.IPBlock) *cluster.BlockRecord {
 		return new(cluster.BlockRecordOf(b))
 	})
-	r.start(ctx, task{name: taskSnapshot, every: interval, afterFailure: min(interval, time.Second), gatesReadiness: true, run: p.publish})
-	r.start(ctx, task{name: taskBlocks, every: r.SweepInterval, run: r.reconcileBlocks})
+	r.start(task{name: taskSnapshot, every: interval, afterFailure: min(interval, time.Second), gatesReadiness: true, run: p.publish})
+	r.start(task{name: taskBlocks, every: r.SweepInterval, run: r.reconcileBlocks})
 	if r.Account != nil && r.conf.Kubeconfig == r.layout.Kubeconfig() {
-		r.start(ctx, task{name: taskToken, every: renewInterval, afterFailure: 15 * time.Second, run: func(ctx context.Context) error {
+		r.start(task{name: taskToken, every: renewInterval, afterFailure: 15 * time.Second, run: func(ctx context.Context) error {
 			node, _ := p.view.self()
-			report, err := r.layout.Renew(ctx, *r.Account, node, time.Now())
-			r.logReport("renewed the plugin's credentials", report)
-			return err
+			return r.renewToken(ctx, node)
 		}})
-		r.start(ctx, task{name: "service-cidrs", every: renewInterval, afterFailure: time.Minute, run: func(ctx context.Context) error {
-			report, err := r.layout.AvoidNewServiceCIDRs(ctx)
-			r.logReport("added a ServiceCIDR to serviceSubnet", report)
-			return err
-		}})
+		r.start(task{name: "service-cidrs", every: renewInterval, afterFailure: time.Minute, run: r.addServiceCIDRs})
 	}
-	r.startReleaser(ctx, p.view)
-	r.startRouter(ctx, p.view, others)
+	r.startReleaser(p.view)
+	r.startRouter(p.view, others)
 }
 
-// credentials are the agent's own if it has any, so that it still sees the
-// cluster, and can fix things, when the plugin's have ended.
+// credentials returns the agent's own if it has any, so that it still sees the
+// cluster after the plugin's have expired.
 func (r *runner) credentials() (*rest.Config, error) {
 	if r.Account != nil {
 		return r.Account.Config()
@@ -113,5 +108,5 @@ func (r *runner) credentials() (*rest.Config, error) {
 	return kube.LoadKubeconfig(r.conf.Kubeconfig)
 }
 
-// api returns a new source each time, as one loads its credentials only once.
+// api returns a new source each time, because a source never reloads its credentials.
 func (r *runner) api() *snapshot.API { return snapshot.NewAPI(r.conf, r.host.Now, r.Log) }

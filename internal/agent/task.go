@@ -38,7 +38,7 @@ var errNotRun = errors.New("it has not run yet")
 type task struct {
 	name string
 	run  func(context.Context) error
-	// every is the time between runs, as is afterFailure if set and the last failed.
+	// every is the time between runs. If afterFailure is set, it applies after a failed run.
 	every, afterFailure time.Duration
 	// gatesReadiness says that the agent is not ready while the task fails.
 	gatesReadiness bool
@@ -58,7 +58,7 @@ type tasks struct {
 
 func newTasks(log *slog.Logger) *tasks { return &tasks{log: log, byName: map[string]task{}} }
 
-// start runs t until the context ends. It counts as not yet working from now on.
+// start runs t until the context ends. The task counts as failing until its first run.
 func (ts *tasks) start(ctx context.Context, running *sync.WaitGroup, t task) {
 	t.queue, t.err = workqueue.NewTypedDelayingQueue[string](), errNotRun
 	t.queue.Add(t.name)
@@ -140,7 +140,7 @@ func (ts *tasks) current() map[string]task {
 	return maps.Clone(ts.byName)
 }
 
-// failing returns why the tasks that gate readiness do.
+// failing returns the errors of the tasks that gate readiness.
 func (ts *tasks) failing() error {
 	return ts.collect(func(s task) error {
 		if !s.gatesReadiness {

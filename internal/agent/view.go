@@ -50,7 +50,7 @@ func watchPools(g *watch.Group, conf *netconf.Config) func() []selector.Pool {
 	}
 }
 
-// self has only a name while the Node is not known.
+// self returns this Node. While that is not known, only its name is set.
 func (v nodeView) self() (node cluster.Node, known bool) {
 	if nodes := v.node.Objects(); len(nodes) > 0 {
 		return nodes[0], true

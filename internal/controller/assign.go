@@ -34,17 +34,18 @@ func (c *Controller) assignAll(ctx context.Context, v view) error {
 	services := slices.Concat(c.options.ServiceSubnet, live.ServiceSubnet, retained)
 	todo := planChanges(v, pools, services, hosts)
 
-	_, unwantedErr := each(todo.unwanted, func(b cluster.BlockRecord) error { return c.deleteBlock(ctx, b) })
-	_, orphanErr := each(todo.orphans, func(b cluster.BlockRecord) error { return c.deleteOrphan(ctx, b) })
-	_, serveErr := each(todo.offers, func(o offer) error { return c.serve(ctx, v, o) })
-	_, recordErr := each(todo.unrecorded, func(b cluster.Block) error { return c.client.CreateBlock(ctx, b) })
-	_, warnErr := each(todo.warnings, func(w warning) error { return c.events.post(ctx, w) })
-	return errors.Join(unwantedErr, orphanErr, serveErr, recordErr, warnErr)
+	return errors.Join(
+		each(todo.unwanted, func(b cluster.BlockRecord) error { return c.deleteBlock(ctx, b) }),
+		each(todo.orphans, func(b cluster.BlockRecord) error { return c.deleteOrphan(ctx, b) }),
+		each(todo.offers, func(o offer) error { return c.serve(ctx, v, o) }),
+		each(todo.unrecorded, func(b cluster.Block) error { return c.client.CreateBlock(ctx, b) }),
+		each(todo.warnings, func(w warning) error { return c.events.postOnNode(ctx, w) }),
+	)
 }
 
 // poolsFor reads the pools if a node is waiting. It asks for the latest: a
 // podCIDR from a pool that has just been outranked could never be taken back.
-// Pools with retain give no podCIDR, so it returns their subnets apart, to keep clear of.
+// Pools with retain give no podCIDR. It returns their subnets, which podCIDRs must avoid.
 func (c *Controller) poolsFor(ctx context.Context, nodes []cluster.Node) (*selector.Set, []netip.Prefix, error) {
 	var pools []selector.Pool
 	if slices.ContainsFunc(nodes, isWaiting) {
@@ -68,9 +69,9 @@ func (c *Controller) deleteOrphan(ctx context.Context, b cluster.BlockRecord) er
 	return c.deleteBlock(ctx, b)
 }
 
-// serve takes an offer one step on. It creates the blocks that the view lacks, and
-// leaves judging them to a later view: one that shows a block also shows all that
-// were created before it. A claim that lost is then in no offer.
+// serve creates an offer's blocks, or completes the offer if they exist. A later
+// reconcile judges the new blocks, because a view that has a block also has all that
+// were created before it. A claim that has lost is not offered again.
 func (c *Controller) serve(ctx context.Context, v view, o offer) error {
 	var won []cluster.BlockRecord
 	for _, claim := range o.claims {
@@ -113,5 +114,5 @@ func (c *Controller) reportFailure(ctx context.Context, n cluster.Node, failure 
 	case err != nil:
 		return failure
 	}
-	return errors.Join(failure, c.events.post(ctx, warning{n, reasonNoPodCIDR, "cannot assign a podCIDR: " + failure.Error()}))
+	return errors.Join(failure, c.events.postOnNode(ctx, noPodCIDR(n, failure)))
 }

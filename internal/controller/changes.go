@@ -16,8 +16,8 @@ const batchSize = 250
 // changes are what a view calls for.
 type changes struct {
 	offers []offer
-	// unrecorded are podCIDRs from elsewhere. They need blocks, since the plugin
-	// sees only those when it claims.
+	// unrecorded are podCIDRs that have no block yet. They need one, because a
+	// plugin that claims a block looks at no other Node.
 	unrecorded []cluster.Block
 	// unwanted blocks will never be podCIDRs, unless they have changed since.
 	unwanted []cluster.BlockRecord
@@ -57,7 +57,7 @@ func planChanges(v view, pools *selector.Set, services []netip.Prefix, hosts clu
 func (todo *changes) addWaiting(v view, n cluster.Node, chooser *chooser) {
 	claims, err := chooser.choose(n)
 	if err != nil {
-		todo.warnings = append(todo.warnings, warning{n, reasonNoPodCIDR, "cannot assign a podCIDR: " + err.Error()})
+		todo.warnings = append(todo.warnings, noPodCIDR(n, err))
 	} else {
 		todo.offers = append(todo.offers, offer{n, claims})
 	}

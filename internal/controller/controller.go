@@ -83,16 +83,21 @@ func New(config *rest.Config, options Options, log *slog.Logger) (*Controller, e
 	c.apiServers.read, c.namespaces.read = client.APIServers, c.listNamespaces
 	c.live.read = func(ctx context.Context) (clusterconfig.Live, error) { return clusterconfig.Discover(ctx, client) }
 	c.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[*job](minBackoff, maxBackoff))
-	c.jobs = []*job{{"update the status of pools", statusDelay, c.updateStatuses}}
-	c.jobs = append(c.jobs, &job{"label blocks", labelDelay, c.labelBlocks})
-	statusJob := c.jobs[0]
+
+	statusJob := &job{"update the status of pools", statusDelay, c.updateStatuses}
+	c.jobs = []*job{
+		statusJob,
+		{"label blocks", labelDelay, c.labelBlocks},
+		{"detach addresses", detachDelay, c.detachAll},
+		{"free addresses", freeDelay, c.freeAll},
+	}
 	if !options.Taint {
 		c.jobs = append(c.jobs, &job{"remove taints", untaintDelay, c.removeTaints})
 	}
 	if !options.StatusOnly {
 		c.jobs = append(c.jobs, &job{"assign podCIDRs", assignDelay, c.assignAll})
 	}
-	c.jobs = append(c.jobs, &job{"detach addresses", detachDelay, c.detachAll}, &job{"free addresses", freeDelay, c.freeAll})
+
 	start := time.Now()
 	c.caches = &watch.Group{Changed: c.enqueueAll, Server: &watch.Server{
 		Config: func() (*rest.Config, error) { return config, nil },

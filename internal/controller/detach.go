@@ -27,12 +27,11 @@ func (c *Controller) detachAll(ctx context.Context, v view) error {
 			suspects[name] = append(suspects[name], b)
 		}
 	}
-	_, err := each(slices.Collect(maps.Keys(suspects)), func(name string) error { return c.detachFrom(ctx, name, suspects[name]) })
-	return err
+	return each(slices.Collect(maps.Keys(suspects)), func(name string) error { return c.detachFrom(ctx, name, suspects[name]) })
 }
 
-// detachFrom does not take the cache's word on the Node. It reads the Node after
-// the blocks, so an address that the node has attached since has another version.
+// detachFrom reads the Node afresh, as the cache may be behind. If the node has
+// attached an address again since the view was made, the write to that block fails.
 func (c *Controller) detachFrom(ctx context.Context, name string, blocks []cluster.Block) error {
 	node, err := c.client.Node(ctx, name)
 	if err != nil && !errors.Is(err, kube.ErrNoNode) {

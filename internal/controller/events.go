@@ -37,9 +37,13 @@ type warning struct {
 	reason, message string
 }
 
+func noPodCIDR(n cluster.Node, why error) warning {
+	return warning{n, reasonNoPodCIDR, "cannot assign a podCIDR: " + why.Error()}
+}
+
 // A recorder posts warnings as Events, without repeating itself at each reconcile.
-// client-go's links the OpenAPI packages into this binary, which would add to
-// the agent's memory on every node.
+// client-go's recorder would link the OpenAPI packages into this binary, and so
+// add to the agent's memory on every node.
 type recorder struct {
 	client *kube.Client
 	log    *slog.Logger
@@ -55,13 +59,13 @@ func newRecorder(client *kube.Client, log *slog.Logger) *recorder {
 	return &recorder{client: client, log: log, posted: cache.NewExpiring()}
 }
 
-func (r *recorder) post(ctx context.Context, w warning) error {
+func (r *recorder) postOnNode(ctx context.Context, w warning) error {
 	node := corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: w.node.Name, UID: types.UID(w.node.UID)}
-	return r.postOn(ctx, node, w.reason, w.message, w.message)
+	return r.postOnce(ctx, node, w.reason, w.message, w.message)
 }
 
-// postOn does nothing if it has posted on the same object and topic of late.
-func (r *recorder) postOn(ctx context.Context, object corev1.ObjectReference, reason, message, topic string) error {
+// postOnce does nothing if it has posted on the same object and topic within repeatAfter.
+func (r *recorder) postOnce(ctx context.Context, object corev1.ObjectReference, reason, message, topic string) error {
 	key := posting{object, topic}
 	if _, posted := r.posted.Get(key); posted {
 		return nil

@@ -40,7 +40,7 @@ func (c *Controller) expireAll(ctx context.Context, v view) error {
 	if err != nil {
 		return err
 	}
-	_, err = each(due[:min(len(due), batchSize)], func(b cluster.Block) (err error) {
+	return each(due[:min(len(due), batchSize)], func(b cluster.Block) (err error) {
 		r := *b.Retained
 		if why := whyOver(r, pools, time.Now()); why != "" {
 			return c.free(ctx, b, why)
@@ -50,10 +50,9 @@ func (c *Controller) expireAll(ctx context.Context, v view) error {
 		}
 		return ignoreChanged(err)
 	})
-	return err
 }
 
-// whyOver says why the block of a detached address is to go, if it is.
+// whyOver says why a detached address is to be deleted. It returns "" for one that is kept.
 func whyOver(r cluster.Retained, pools []selector.Pool, now time.Time) string {
 	if lost := r.WhyPoolless(pools); lost != "" {
 		return lost
@@ -79,14 +78,13 @@ func (c *Controller) freeWithoutNamespace(ctx context.Context, v view) error {
 		return err
 	}
 	unlisted := slices.DeleteFunc(kept, func(b cluster.Block) bool { return listed[b.Retained.Holder.Namespace] })
-	_, err = each(unlisted, func(b cluster.Block) error {
+	return each(unlisted, func(b cluster.Block) error {
 		name := b.Retained.Holder.Namespace
 		if _, err := c.client.Namespace(ctx, name); !kube.IsNotFound(err) {
-			return err // Without an error, it is newer than the list.
+			return err // If it exists, it was created after the list.
 		}
 		return c.free(ctx, b, fmt.Sprintf("namespace %q does not exist", name))
 	})
-	return err
 }
 
 func (c *Controller) listNamespaces(ctx context.Context) (map[string]bool, error) {

@@ -18,7 +18,7 @@ func (c *Controller) hosts(ctx context.Context, v view) (cluster.Hosts, error) {
 	return cluster.HostsOf(v.nodes, addrs), err
 }
 
-// overlapsByPool files each overlap under both its pools.
+// overlapsByPool lists each overlap under both its pools.
 func overlapsByPool(wires []cluster.WirePool, rules selector.Options) map[string][]selector.Overlap {
 	pools := make([]selector.Pool, len(wires))
 	for i, p := range wires {

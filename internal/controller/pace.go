@@ -19,31 +19,28 @@ type urgency int
 
 const (
 	unchanged urgency = iota
-	// counts are only numbers. All pools share the budget for those.
+	// counts is a change of numbers only. All pools share one budget for those.
 	counts
-	// state is whether the pool is available, and whether it is in use at all.
+	// state is a change in whether the pool is available, or in use at all.
 	state
-	// immediate is all that follows from the spec or that nodes act on.
+	// immediate is a change that follows from the spec, or that nodes act on.
 	immediate
 )
 
 func urgencyOf(old, next v1alpha1.IPPoolStatus) urgency {
-	for _, c := range []struct {
-		ignoring func(v1alpha1.IPPoolStatus) v1alpha1.IPPoolStatus
-		urgency  urgency
-	}{{withoutUsage, immediate}, {withoutCounts, state}} {
-		if !equality.Semantic.DeepEqual(c.ignoring(old), c.ignoring(next)) {
-			return c.urgency
-		}
-	}
-	if equality.Semantic.DeepEqual(old, next) {
+	switch same := equality.Semantic.DeepEqual; {
+	case same(old, next):
 		return unchanged
+	case same(withoutCounts(old), withoutCounts(next)):
+		return counts
+	case same(withoutUsage(old), withoutUsage(next)):
+		return state
 	}
-	return counts
+	return immediate
 }
 
-// withoutCounts keeps of the numbers only whether any address is in use, which
-// decides whether deleting the pool warns.
+// withoutCounts drops the numbers. It keeps whether any address is in use, since
+// that decides whether deleting the pool warns.
 func withoutCounts(s v1alpha1.IPPoolStatus) v1alpha1.IPPoolStatus {
 	inUse := isInUse(s)
 	s.MatchingNodes, s.BlocksUsed, s.BlocksTotal = 0, 0, 0

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -73,25 +72,12 @@ func (c *Controller) reconcile(ctx context.Context, j *job) error {
 	return j.reconcile(ctx, v)
 }
 
-// each calls fn for every item, in parallel. It returns the items for which
-// that succeeded, and the first error.
-func each[T any](items []T, fn func(T) error) (done []T, err error) {
-	var (
-		group errgroup.Group
-		mu    sync.Mutex
-	)
+// each calls fn for every item, in parallel, and returns the first error.
+func each[T any](items []T, fn func(T) error) error {
+	var group errgroup.Group
 	group.SetLimit(parallelism)
 	for _, item := range items {
-		group.Go(func() error {
-			if err := fn(item); err != nil {
-				return err
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			done = append(done, item)
-			return nil
-		})
+		group.Go(func() error { return fn(item) })
 	}
-	err = group.Wait()
-	return done, err
+	return group.Wait()
 }

@@ -63,8 +63,8 @@ func (c *Controller) updateStatuses(ctx context.Context, v view) error {
 			updates = append(updates, u)
 		}
 	}
-	// One that has to wait is worked out anew at a later run.
-	_, err = each(updates, func(u statusUpdate) error {
+	// An update that has to wait is dropped, and a later run works it out again.
+	err = each(updates, func(u statusUpdate) error {
 		if time.Since(u.memory.written) < u.urgency.wait(len(v.nodes), len(updates)) {
 			return nil
 		}
@@ -146,7 +146,7 @@ func statusOf(p cluster.WirePool, around surroundings, rules selector.Options) v
 	for _, host := range hosts {
 		status.NodeAddresses = append(status.NodeAddresses, host.Addr.String())
 	}
-	// Without this sign of life, nodes could not tell that the controller has been removed.
+	// The time is renewed now and then, so that nodes can tell when the controller is gone.
 	status.NodeAddressesTime = p.Status.NodeAddressesTime
 	if len(subnets) > 0 && len(hosts) > 0 && time.Since(pool.NodeAddressesTime).Abs() >= cluster.NodeAddressesPeriod {
 		status.NodeAddressesTime = new(metav1.Now())

@@ -23,7 +23,7 @@ func (c *Controller) taint(ctx context.Context, v view, exhausted []string) erro
 		_, wanted := slices.BinarySearch(exhausted, n.Name)
 		return n.Exhausted == wanted
 	})
-	_, err := each(wrong, func(n cluster.Node) error {
+	return each(wrong, func(n cluster.Node) error {
 		switch err := c.setTaint(ctx, n, !n.Exhausted); {
 		case lostRace(err):
 			c.enqueueAll() // The watch does not tell of a change to other taints.
@@ -32,7 +32,6 @@ func (c *Controller) taint(ctx context.Context, v view, exhausted []string) erro
 		}
 		return nil
 	})
-	return err
 }
 
 func (c *Controller) setTaint(ctx context.Context, n cluster.Node, wanted bool) error {
@@ -43,7 +42,7 @@ func (c *Controller) setTaint(ctx context.Context, n cluster.Node, wanted bool) 
 		c.log.Info("removed the taint "+v1alpha1.TaintExhausted, slog.String("node", n.Name))
 		return nil
 	}
-	return c.events.post(ctx, warning{n, reasonExhausted, "the node has no address for an ordinary pod, and is tainted " +
+	return c.events.postOnNode(ctx, warning{n, reasonExhausted, "the node has no address for an ordinary pod, and is tainted " +
 		v1alpha1.TaintExhausted + ":NoSchedule until it has one; see ippoolctl pools"})
 }
 

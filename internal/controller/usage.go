@@ -12,15 +12,15 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/report/usage"
 )
 
-// podsGrace is how long the watch of Pods may be down before what was last
-// worked out from them is withdrawn. A watch that starts anew is no reason for that.
+// podsGrace is how long the watch of Pods may be down before usage counts as
+// unknown. It is long enough for a watch to start anew.
 const podsGrace = 2 * time.Minute
 
 // errPodsPending says that the last usage stands for now.
 var errPodsPending = errors.New("waiting for the list of Pods")
 
-// keepOfPod drops the Pod's name, which no count needs, and shares that of its
-// node. Every byte is held twice for each Pod while they are listed anew.
+// keepOfPod drops the Pod's name, which no count needs, and shares one string for the
+// name of its node. Memory matters here, as a new list holds every Pod twice.
 func (c *Controller) keepOfPod(w usage.WirePod) usage.Pod {
 	pod := w.Pod()
 	if node, known := c.nodes.Get(pod.Node); known {

@@ -14,11 +14,11 @@ import (
 type view struct {
 	nodes  []cluster.Node
 	byName map[string]cluster.Node
-	// podCIDRs has those of the Nodes, each as the block that would record it.
+	// podCIDRs has the Nodes' podCIDRs, each as the block that would record it.
 	podCIDRs []cluster.Block
 	// all has every block, extra ones too.
 	all []cluster.Block
-	// retained has those of all that are addresses of pools with retain.
+	// retained has the blocks that are retained addresses.
 	retained []cluster.Block
 	// podBlocks has the blocks that are or may become podCIDRs, by node name.
 	podBlocks map[string][]cluster.BlockRecord
@@ -68,7 +68,7 @@ func claimOn(n cluster.Node, cidr netip.Prefix, pool string) cluster.Block {
 	return cluster.Block{CIDR: cidr, Pool: pool, Node: n.Name, NodeUID: n.UID, PodCIDR: true}
 }
 
-// blocksOf returns the podBlocks of this very Node.
+// blocksOf returns the Node's podBlocks, without those of an earlier Node of its name.
 func (v view) blocksOf(n cluster.Node) []cluster.BlockRecord {
 	return slices.DeleteFunc(slices.Clone(v.podBlocks[n.Name]), func(b cluster.BlockRecord) bool { return !block.BelongsTo(b.Block, n.UID) })
 }

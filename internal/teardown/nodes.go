@@ -36,7 +36,7 @@ type pod struct {
 	Status struct{ InitContainerStatuses []corev1.ContainerStatus }
 }
 
-// podsOf lists the pods of the chart's components, which have commas between them.
+// podsOf lists the pods of some of the chart's components, given as a comma-separated list.
 func podsOf(ctx context.Context, client *kube.Client, components string) ([]pod, error) {
 	return kube.List[pod](ctx, client, pods, "app.kubernetes.io/name=ippool-ipam,app.kubernetes.io/component in ("+components+")", kube.Consistent)
 }

@@ -13,6 +13,7 @@
 package teardown
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -28,7 +29,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
 )
 
-// Without the revision, helm would go back to the one before.
+// orRollBack names the revision, because by default helm goes back one further.
 const orRollBack = "or keep ippool-ipam with helm rollback to the last revision in helm history"
 
 var (
@@ -101,17 +102,18 @@ func removeTaints(ctx context.Context, client *kube.Client) error {
 	return nil
 }
 
-// poll tries until there is no error. When the context ends, it returns the
-// last error that the end did not cause. Slow tries are spaced out, to spare
-// the API server of a large cluster.
+// poll tries until there is no error, or the context ends. Slow tries are spaced
+// out, to spare the API server of a large cluster.
 func poll(ctx context.Context, try func() error) (last error) {
 	for {
 		start := time.Now()
-		if err := try(); err == nil || last == nil || ctx.Err() == nil {
-			last = err
-		}
-		if last == nil {
+		switch err := try(); {
+		case err == nil:
 			return nil
+		case ctx.Err() != nil:
+			return cmp.Or(last, err) // An earlier error says more than that time ran out.
+		default:
+			last = err
 		}
 		select {
 		case <-ctx.Done():

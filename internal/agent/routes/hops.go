@@ -19,7 +19,7 @@ func (c Cluster) nextHop(d Destination, have tables) (hop, error) {
 	switch {
 	case have.connected.reaches(d.CIDR) && d.Extra:
 		return hop{}, errors.New("an interface of this node has an address in it; if that is a gateway left on a bridge, remove it")
-	case d.IsRetained(): // Another's route may be ptp's, which is about to go without a word.
+	case d.IsRetained(): // It needs a route even if it has one, since ptp's vanishes with its pod.
 	case have.connected.reaches(d.CIDR), have.foreign.reaches(d.CIDR):
 		return hop{}, errNotOurs
 	case !d.Extra:
@@ -43,7 +43,7 @@ func (c Cluster) nextHop(d Destination, have tables) (hop, error) {
 	return h, err
 }
 
-// hopToPodCIDR keeps a route from a time when podCIDRs were routed, as pods may depend on it.
+// hopToPodCIDR keeps a route that an earlier run with --routes made, as pods may depend on it.
 func (c Cluster) hopToPodCIDR(podCIDR netip.Prefix, to *Node, have tables) (hop, error) {
 	if c.RoutePodCIDRs {
 		return to.hopTo(podCIDR)

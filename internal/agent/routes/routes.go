@@ -70,12 +70,12 @@ func (d Destination) complain(why error) error {
 	return fmt.Errorf("no route to %s of node %q: %w", d.CIDR, d.Node.Name, why)
 }
 
-// destinations returns the podCIDRs and the blocks that can be believed, and a
-// complaint for each other whose holder might expect a route.
+// destinations returns the podCIDRs and the valid blocks, and a complaint for
+// each invalid one that should have had a route.
 //
-// A node writes its own blocks, so a block proves nothing by itself. Of two
-// that overlap, the later is bound to give way, and must not draw the traffic
-// of the other in the meantime. A retained address draws its own whatever comes later.
+// Nodes create their own blocks, so each block is checked. Of two that overlap, the
+// older gets the route, because the newer claim is sure to be withdrawn. A retained
+// address keeps its route even inside a newer block.
 func (c Cluster) destinations(routed table) (all []Destination, complaints []error) {
 	all = make([]Destination, 0, len(c.Nodes)+len(c.Blocks))
 	taken := make(disjoint, 0, 2*len(c.Nodes))

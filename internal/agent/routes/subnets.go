@@ -26,8 +26,8 @@ type Subnet struct {
 // its gateway may be on every node.
 func (s Subnet) SpansNodes() bool { return s.Retained && !s.Flat }
 
-// SubnetsInUse returns the subnets that have an extra block or a say in
-// masquerading. Pods outlive their pool, so a subnet from an earlier answer
+// SubnetsInUse returns the subnets that have an extra block, or whose pool sets
+// masquerade. Pods outlive their pool, so a subnet from an earlier answer
 // stays for as long as it has a block. One that spans nodes also stays for as
 // long as a pool has it, since its gateway does.
 func SubnetsInUse(pools []selector.Pool, blocks []*cluster.BlockRecord, earlier []Subnet) []Subnet {

@@ -28,8 +28,8 @@ type route struct {
 	hop
 }
 
-// A table is routes in the order of their destinations. It does for a map, in
-// a fraction of the memory.
+// A table is routes in the order of their destinations. It takes a fraction
+// of the memory of a map.
 type table []route
 
 // sort keeps the kernel's order for one destination, which is best first.
