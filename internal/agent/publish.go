@@ -23,7 +23,7 @@ const maxEventLag = 500 * time.Millisecond
 // listRetry is the least wait after a failed list of all Nodes, which is a costly request.
 const listRetry = 10 * time.Second
 
-var errSilent = errors.New("the API server has gone silent; the plugin now asks it for itself")
+var errSilent = errors.New("the API server has gone silent, so the plugin's copy of the pools is growing old; check this node's connection to it")
 
 // A publisher writes the snapshot that the plugin reads. It dates the snapshot
 // by when the API server was last heard, never by the time of writing.

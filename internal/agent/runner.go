@@ -57,7 +57,7 @@ func (a *agent) startRunner(ctx context.Context, network conflist.Network) *runn
 	if conf.Kubeconfig != "" {
 		r.followCluster()
 	} else if a.Routes {
-		a.Log.Warn("making no routes, as the agent needs ipam.kubeconfig to find the other nodes")
+		a.Log.Warn("--routes has no effect, as the agent cannot find the other nodes; set ipam.kubeconfig")
 	}
 	return r
 }

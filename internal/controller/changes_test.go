@@ -126,15 +126,21 @@ func TestChooseSaysWhyItHasNoPodCIDR(t *testing.T) {
 		"has a gateway":       func(p *v1alpha1.IPPoolSpec) { p.Subnets[0].Gateway = "10.0.0.254" },
 		"for the node's zone": func(p *v1alpha1.IPPoolSpec) { p.Subnets[0].Zone = "far" },
 		"no free /24 block":   func(p *v1alpha1.IPPoolSpec) { p.Subnets[0].Exclude = []string{"10.0.0.2-10.0.0.254"} },
-		"and 60 more subnets": func(p *v1alpha1.IPPoolSpec) {
+		`none of 64 subnets has one; 10.0.0.0/24 of pool "p" has no nodeMaskSize`: func(p *v1alpha1.IPPoolSpec) {
 			p.Subnets = nil
 			for i := range 64 {
 				p.Subnets = append(p.Subnets, v1alpha1.Subnet{CIDR: fmt.Sprintf("10.0.%d.0/24", i)})
 			}
 		},
+		`10.0.0.0/24 of pool "p" has no free /24 block`: func(p *v1alpha1.IPPoolSpec) {
+			p.Subnets[0].Exclude = []string{"10.0.0.2-10.0.0.254"}
+			p.Subnets = append([]v1alpha1.Subnet{{CIDR: "10.1.0.0/24"}}, p.Subnets...)
+		},
 	} {
 		if claims, err := chooseAfter(edit); len(claims) > 0 || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, %v, want only an error with %q", block.CIDRs(claims), err, want)
+		} else if message := noPodCIDR(newNode("a"), err).message; len(message) >= 240 {
+			t.Errorf("the Event is too long: %s", message)
 		}
 	}
 }

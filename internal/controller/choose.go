@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/block"
 	"github.com/ippool-ipam/ippool-ipam/internal/pool/cluster"
@@ -27,9 +26,9 @@ func newChooser(pools *selector.Set, v view, services []netip.Prefix, hosts clus
 }
 
 // choose returns a claim in each family of the node's winning pools. Its error
-// is the text of an Event.
+// is the text of an Event, with a line for each priority that was tried.
 func (c *chooser) choose(n cluster.Node) ([]cluster.Block, error) {
-	var reasons []string
+	var reasons []error
 	for _, tier := range c.pools.Select(selector.Node{Name: n.Name, Labels: n.Labels}, selector.Pod{}).Tiers {
 		if len(tier.Broken) > 0 {
 			return nil, errors.New(tier.Broken[0].String())
@@ -39,9 +38,9 @@ func (c *chooser) choose(n cluster.Node) ([]cluster.Block, error) {
 			c.taken = append(c.taken, block.CIDRs(claims)...)
 			return claims, nil
 		}
-		reasons = append(reasons, err.Error())
+		reasons = append(reasons, err)
 	}
-	return nil, errors.New(strings.Join(reasons, "; "))
+	return nil, errors.Join(reasons...)
 }
 
 func (c *chooser) fromTier(n cluster.Node, tier selector.Tier) ([]cluster.Block, error) {
@@ -92,7 +91,7 @@ func (c *chooser) fromSubnets(n cluster.Node, subnets []selector.Subnet) (cluste
 			return claimOn(n, cidr, s.Pool), nil
 		}
 	}
-	return cluster.Block{}, c.shortage(subnets)
+	return cluster.Block{}, c.shortage(subnets, usable)
 }
 
 func (c *chooser) fits(b cluster.BlockRecord, s selector.Subnet) bool {
@@ -109,27 +108,24 @@ func unfit(s selector.Subnet) string {
 	case s.NodeMaskSize == 0:
 		return "has no nodeMaskSize, so set one"
 	case s.Gateway.IsValid():
-		return "has a gateway, so it gives only extra blocks"
+		return "has a gateway, so it gives only extra blocks; add a subnet without one"
 	case s.Dropped != "":
 		return "is " + string(s.Dropped)
 	}
 	return ""
 }
 
-func (c *chooser) shortage(subnets []selector.Subnet) error {
-	const most = 4 // The message must fit in an Event.
-	reasons := make([]string, min(len(subnets), most))
-	for i, s := range subnets[:len(reasons)] {
-		why := unfit(s)
-		if why == "" {
-			why = fmt.Sprintf("has no free /%d block%s, so add a subnet to the pool", s.NodeMaskSize, c.withheld(s))
-		}
-		reasons[i] = fmt.Sprintf("subnet %s of pool %q %s", s.CIDR, s.Pool, why)
+// shortage explains one subnet and counts the rest. It prefers one that could give podCIDRs.
+func (c *chooser) shortage(subnets, usable []selector.Subnet) error {
+	s, why := subnets[0], unfit(subnets[0])
+	if len(usable) > 0 {
+		s = usable[0]
+		why = fmt.Sprintf("has no free /%d block%s, so add a subnet", s.NodeMaskSize, c.withheld(s))
 	}
-	if len(subnets) > most {
-		reasons = append(reasons, fmt.Sprintf("and %d more subnets have none", len(subnets)-most))
+	if len(subnets) > 1 {
+		return fmt.Errorf("none of %d subnets has one; %s of pool %q %s", len(subnets), s.CIDR, s.Pool, why)
 	}
-	return errors.New(strings.Join(reasons, "; "))
+	return fmt.Errorf("subnet %s of pool %q %s", s.CIDR, s.Pool, why)
 }
 
 // withheld says why blocks that nobody holds are not free.
@@ -138,7 +134,7 @@ func (c *chooser) withheld(s selector.Subnet) string {
 		return " that stays clear of " + hosts.String()
 	}
 	if !plan.HasAnyBlock(s) {
-		return " whose gateway, the first host, and some other address are outside exclude"
+		return " that has its first host and one more address outside exclude"
 	}
 	return ""
 }

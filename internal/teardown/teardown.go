@@ -46,7 +46,7 @@ func Check(ctx context.Context, client *kube.Client, out io.Writer) error {
 	}
 	for name, resource := range map[string]kube.Resource{"ippool-ipam": daemonSets, "ippool-ipam-controller": deployments} {
 		if err := client.Do(ctx, kube.Request{Verb: "delete", Resource: resource, Name: name}, nil); err != nil && !kube.IsNotFound(err) {
-			return err
+			return fmt.Errorf("%w\nuninstall again, %s", err, orRollBack)
 		}
 	}
 	if err := awaitStopped(ctx, client); err != nil {

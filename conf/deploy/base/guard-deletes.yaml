@@ -43,8 +43,7 @@ spec:
   validations:
   - expression: oldObject.?status.?pods.orValue(0) == 0 && oldObject.?status.?addressesUsed.orValue(0) == 0
     messageExpression: >-
-      'pool ' + oldObject.metadata.name + ' is in use. Running pods keep their addresses, but without the pool new pods get theirs elsewhere. ' +
-      'To see who is on it, run: ippoolctl pools ' + oldObject.metadata.name
+      'pool ' + oldObject.metadata.name + ' is in use. Its pods keep their addresses; to list them, run: ippoolctl pools ' + oldObject.metadata.name
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -105,7 +104,7 @@ spec:
     expression: oldObject.spec.group == 'ippool-ipam.io'
   validations:
   - expression: params.?status.?pods.orValue(0) == 0 && params.?status.?addressesUsed.orValue(0) == 0
-    message: pools are in use, and deleting a CRD deletes all its objects. Pods in extra blocks depend on those for their routes
+    message: pools are in use, and their pods need the objects of this CRD for their routes; retire the pools first
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -87,7 +87,7 @@ func (c Cluster) destinations(routed table) (all []Destination, complaints []err
 		if other, ok := take(d.CIDR); ok {
 			all = append(all, d)
 		} else if d.Extra || c.RoutePodCIDRs {
-			complaints = append(complaints, d.complain(fmt.Errorf("it overlaps %s", other)))
+			complaints = append(complaints, d.complain(fmt.Errorf("it overlaps %s; if this lasts, run ippoolctl validate --live", other)))
 		}
 	}
 
@@ -112,10 +112,10 @@ func (c Cluster) destinations(routed table) (all []Destination, complaints []err
 		switch {
 		case !isExtra(b), subnet != nil && subnet.Flat, d.Node == nil, !block.BelongsTo(b.Block, d.Node.UID):
 		case slices.ContainsFunc(c.Reserved, b.CIDR.Overlaps):
-			complaints = append(complaints, d.complain(fmt.Errorf("it overlaps the pod or service subnet %s", c.Reserved)))
+			complaints = append(complaints, d.complain(fmt.Errorf("it overlaps the pod or service subnet %s; move pool %q out of those", c.Reserved, b.Pool)))
 		case subnet == nil && d.Node.Name != c.Self && !routed.reaches(b.CIDR):
 			complaints = append(complaints, d.complain(fmt.Errorf(
-				"pool %q has no subnet with a nodeMaskSize or retain that holds it; if the pool was deleted, create it again with disabled: true", b.Pool)))
+				"pool %q has no subnet that gives it; if you deleted the pool, create it again with disabled: true and whenFull: NextPriority", b.Pool)))
 		default:
 			add(d)
 		}

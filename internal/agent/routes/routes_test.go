@@ -50,6 +50,8 @@ func routeTo(dst, via string) route {
 func TestWantedRoutesOnlyValidBlocks(t *testing.T) {
 	earlierNode, podCIDR := blockOf("10.50.0.0/26", "b", 1), blockOf("10.0.2.0/24", "b", 1)
 	earlierNode.NodeUID, podCIDR.PodCIDR = "gone", true
+	poolless := blockOf("10.50.0.0/26", "b", 1)
+	poolless.Pool = "deleted"
 	toB := routeTo("10.50.0.0/26", "192.0.2.2")
 
 	for name, c := range map[string]struct {
@@ -65,6 +67,7 @@ func TestWantedRoutesOnlyValidBlocks(t *testing.T) {
 		"that is a podCIDR":          {blocks: []*cluster.BlockRecord{podCIDR}},
 		"of a flat segment":          {blocks: []*cluster.BlockRecord{blockOf("172.20.0.0/28", "b", 1)}},
 		"outside its pool":           {blocks: []*cluster.BlockRecord{blockOf("11.0.0.0/26", "b", 1)}, complaint: "has no subnet"},
+		"of a deleted pool":          {blocks: []*cluster.BlockRecord{poolless}, complaint: "disabled: true and whenFull: NextPriority"},
 		"wider than its pool":        {blocks: []*cluster.BlockRecord{blockOf("192.0.0.0/16", "b", 1)}, complaint: "has no subnet"},
 		"over a podCIDR":             {blocks: []*cluster.BlockRecord{blockOf("10.0.1.64/26", "b", 1)}, complaint: "overlaps 10.0.1.0/24"},
 		"over a node":                {blocks: []*cluster.BlockRecord{blockOf("192.0.2.0/26", "b", 1)}, complaint: "overlaps 192.0.2.1/32"},
