@@ -1,4 +1,4 @@
-# What the value "platform" stands for. Each of the others overrides parts of the first.
+# The settings of each "platform". What a platform leaves out is taken from standard.
 standard:
   bin: /opt/cni/bin
   conf: /etc/cni/net.d

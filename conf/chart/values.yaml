@@ -57,7 +57,7 @@ agent:
   resources:
     requests: {cpu: 10m, memory: 40Mi}
     limits: {memory: 128Mi}
-  # A node that these stop selecting is not switched back. Run ippoolctl uninstall there first.
+  # A node that no longer matches these keeps the plugin, so run ippoolctl uninstall there first.
   nodeSelector:
     kubernetes.io/os: linux
   tolerations:

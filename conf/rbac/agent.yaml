@@ -13,9 +13,9 @@ rules:
 - apiGroups: [""]
   resources: [nodes]
   verbs: [get, list, watch]
-# For pools with a namespaceSelector or podSelector, and for annotations under Multus or
-# flannel. Without such pools, or pools with retain, it may be left out. The
-# annotations that the runtime does not pass are then ignored.
+# Pools with a namespaceSelector, a podSelector or retain need this rule. Without such
+# pools you may leave it out, but address annotations are then ignored wherever the
+# runtime does not pass them on, as under Multus or flannel.
 - apiGroups: [""]
   resources: [pods]
   verbs: [get, list, watch]

@@ -155,7 +155,7 @@ volumes:
 {{- end }}
 
 {{- $ipam := deepCopy .Values.ipam }}
-{{- /* The podCIDRs then come from pools, wherever kubeadm's pod subnet may be. */}}
+{{- /* podCIDRs from pools need not lie in kubeadm's pod subnet. */}}
 {{- if and .Values.controller.assignPodCIDRs (not (hasKey $ipam "podSubnet")) }}
   {{- $_ := set $ipam "podSubnet" "" }}
 {{- end }}

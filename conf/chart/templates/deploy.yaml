@@ -2,8 +2,8 @@
 What conf/deploy installs, with the workloads made from the values.
 
 Helm sorts documents by kind, and would create a role before the admission
-policy that confines it. It leaves the items of a List in their order, and two
-Lists in theirs.
+policy that confines it. So both go in Lists, since Helm reorders neither the
+Lists nor their items.
 
 The CRDs outlive the release, since deleting one deletes every pool or block.
 So do the policies, which guard those and must outlast the roles.

@@ -1,4 +1,4 @@
-# It keeps the status of pools and posts their Events. Pods start without it.
+# The controller keeps the status of pools and posts their Events. Pods start without it.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -8,7 +8,7 @@ metadata:
     app.kubernetes.io/name: ippool-ipam
     app.kubernetes.io/component: controller
 spec:
-  # More are safe, on as many nodes: its host port keeps them apart.
+  # More replicas are safe. Each needs a node of its own, because of the host port.
   replicas: 1
   strategy:
     type: Recreate
@@ -28,7 +28,7 @@ spec:
       hostNetwork: true
       nodeSelector:
         kubernetes.io/os: linux
-      # Not every taint, or it would come back to a node that is being drained.
+      # If it tolerated every taint, it would come back to a node that is being drained.
       tolerations:
       - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
       - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
@@ -50,7 +50,7 @@ spec:
         - controller
         - --status-only
         env:
-        # Below the memory limit, so that garbage is collected before that is reached.
+        # This makes Go collect garbage before the memory limit is reached.
         - {name: GOMEMLIMIT, value: 180MiB}
         ports:
         - {name: health, containerPort: 9766}

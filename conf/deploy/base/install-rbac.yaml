@@ -1,5 +1,5 @@
-# What installing needs beside conf/rbac: the plugin's token, and the
-# DaemonSets, among which it looks for a network provider.
+# Beside conf/rbac, install must be able to ask for the plugin's token, and to
+# look for a network provider among the DaemonSets.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

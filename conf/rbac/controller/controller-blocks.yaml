@@ -27,7 +27,7 @@ spec:
   - expression: request.operation != 'DELETE' || variables.podCIDR || variables.block.spec.node == '(retained)'
     reason: Forbidden
     message: the controller may delete only the blocks of podCIDRs and retained addresses
-  # Each of these would have the block deleted by other means, or never.
+  # Changing any of these could get the block deleted, or keep it for ever.
   - expression: >-
       request.operation != 'UPDATE' ||
       ['ippool-ipam.io/node', 'ippool-ipam.io/pod-cidr'].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]) &&

@@ -9,9 +9,9 @@ patches:
     - op: replace
       path: /spec/template/spec/containers/0/args/1
       value: --status-only=false
-# The podCIDRs come from pools, wherever kubeadm's pod subnet may be. Without
-# one, a node is installed only once it has its podCIDRs. This comes first
-# among the flags, so that an overlay's own --set overrides it.
+# podCIDRs from pools need not lie in kubeadm's pod subnet, so podSubnet is left
+# unset. A node is then installed only once it has its podCIDRs. This flag comes
+# first, so that an overlay's own --set overrides it.
 - target: {kind: DaemonSet, name: ippool-ipam}
   patch: |
     - op: add
