@@ -54,7 +54,7 @@ func (h hostTree) awaitListed(t *testing.T, part, text string) {
 	})
 }
 
-func (s labelSite) testAgent(t *testing.T) {
+func (s labelBed) testAgent(t *testing.T) {
 	s.setPools(t, pciPool, egressPool)
 	agentProxy, losing := s.StartProxy(t), map[string]*atomic.Bool{"/api/v1/pods": {}, "/api/v1/namespaces": {}}
 	var watches atomic.Int32
@@ -137,7 +137,7 @@ func (s labelSite) testAgent(t *testing.T) {
 
 // TestAgentMemoryWithManyNamespaces logs its figure.
 func TestAgentMemoryWithManyNamespaces(t *testing.T) {
-	s := newLabelSite(t)
+	s := newLabelBed(t)
 	client, err := kube.NewClient(s.AdminConfig(t))
 	must(t, err)
 	var group errgroup.Group

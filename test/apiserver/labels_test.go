@@ -24,7 +24,7 @@ import (
 const egressLabel = "labels: {role: egress}"
 
 func TestPoolsByLabels(t *testing.T) {
-	s := newLabelSite(t)
+	s := newLabelBed(t)
 	for _, c := range []struct {
 		name string
 		test func(*testing.T)
@@ -50,7 +50,7 @@ func wantRetry(t *testing.T, plugin cnitest.Plugin, pod cnitest.Pod, mentions ..
 	cnitest.WantError(t, err, types.ErrTryAgainLater, mentions...)
 }
 
-func (s labelSite) testRequests(t *testing.T) {
+func (s labelBed) testRequests(t *testing.T) {
 	gateway, web, outsider := s.createPod(t, "shop", "gateway", egressLabel), s.createPod(t, "shop", "web", ""), s.createPod(t, "blog", "gateway", egressLabel)
 	wantIn(t, s.plugin(t), gateway, ordinaryPart)
 	s.wantRequests(t)
@@ -86,7 +86,7 @@ func (s labelSite) testRequests(t *testing.T) {
 	s.wantRequests(t, "shop/pods/gateway")
 }
 
-func (s labelSite) testIdentity(t *testing.T) {
+func (s labelBed) testIdentity(t *testing.T) {
 	s.setPools(t, pciPool, egressPool)
 	plugin := s.plugin(t)
 	first := s.createPod(t, "shop", "db", "")
@@ -102,7 +102,7 @@ func (s labelSite) testIdentity(t *testing.T) {
 	wantRetry(t, plugin, cnitest.Pod{ID: "static"}.Named("shop", "static", "edited"), "another pod of the same name")
 }
 
-func (s labelSite) testOutage(t *testing.T) {
+func (s labelBed) testOutage(t *testing.T) {
 	s.setPools(t, pciPool, egressPool)
 	plugin := s.plugin(t, `"timeout": "4s"`)
 	veteran, newcomer := s.createPod(t, "shop", "veteran", egressLabel), s.createPod(t, "shop", "newcomer", egressLabel)
@@ -118,7 +118,7 @@ func (s labelSite) testOutage(t *testing.T) {
 	wantRetry(t, plugin, veteran, "permission to get namespaces", "conf/rbac")
 }
 
-func (s labelSite) testDeadLease(t *testing.T) {
+func (s labelBed) testDeadLease(t *testing.T) {
 	s.setPools(t, pciPool)
 	plugin, pod := s.plugin(t), s.createPod(t, "shop", "crashed", "")
 	pod.NetNS = nstest.NewNetNS(t)
@@ -132,7 +132,7 @@ func (s labelSite) testDeadLease(t *testing.T) {
 	wantRetry(t, plugin, successor, `labels of Namespace "blog"`)
 }
 
-func (s labelSite) testAnnotationsAfterRefresh(t *testing.T) {
+func (s labelBed) testAnnotationsAfterRefresh(t *testing.T) {
 	s.setPools(t)
 	replaceNode := func(podCIDR string) {
 		s.Kubectl.Run(t, "delete", "node", "a")
@@ -146,7 +146,7 @@ func (s labelSite) testAnnotationsAfterRefresh(t *testing.T) {
 }
 
 // Install gives flannel no pod-annotations capability, so only the Pod has them.
-func (s labelSite) testFlannel(t *testing.T) {
+func (s labelBed) testFlannel(t *testing.T) {
 	s.setPools(t)
 	s.Kubectl.ApplySource(t, "conf/deploy")
 	byOffset := s.createPod(t, "kube-system", "by-offset", `annotations: {ippool-ipam.io/offset: "10"}`)
@@ -172,7 +172,7 @@ func (s labelSite) testFlannel(t *testing.T) {
 	}
 }
 
-func (s labelSite) testAnnotations(t *testing.T) {
+func (s labelBed) testAnnotations(t *testing.T) {
 	s.setPools(t)
 	plugin, asked := s.plugin(t), netip.MustParsePrefix("10.244.1.10/32")
 	const offset = `annotations: {ippool-ipam.io/offset: "10"}`
@@ -195,7 +195,7 @@ func (s labelSite) testAnnotations(t *testing.T) {
 	wantIn(t, plugin, late, dynamic)
 }
 
-func (s labelSite) testBlocks(t *testing.T) {
+func (s labelBed) testBlocks(t *testing.T) {
 	s.setPools(t, poolManifest("own", "podSelector: role=egress, priority: 1, subnets: [{cidr: 10.90.0.0/20, nodeMaskSize: 28}]"))
 	plugin := s.plugin(t, `"podSubnet": "10.244.0.0/16"`)
 	wantIn(t, plugin, s.createPod(t, "blog", "plain", ""), netip.MustParsePrefix("10.244.1.0/24"))
@@ -206,7 +206,7 @@ func (s labelSite) testBlocks(t *testing.T) {
 	s.Kubectl.Run(t, "delete", "ipblocks", "--all")
 }
 
-func (s labelSite) testReports(t *testing.T) {
+func (s labelBed) testReports(t *testing.T) {
 	s.setPools(t, pciPool)
 	o := newOperator(t, s.AdminKubeconfig(t))
 	for namespace, want := range map[string]string{"shop": "get IPv4 from pci", "blog": "get IPv4 from default"} {

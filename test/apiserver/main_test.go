@@ -6,7 +6,6 @@ package apiserver_test
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -31,7 +30,7 @@ func sharedCluster(t *testing.T) *controlplane.ControlPlane {
 	t.Helper()
 	nstest.Require(t)
 	shared.once.Do(func() {
-		cp := controlplane.Start(lasting{t})
+		cp := controlplane.Start(nstest.Lasting(t))
 		cp.Kubectl.ApplySource(t, "conf/crds")
 		cp.Kubectl.ApplySource(t, "conf/rbac")
 		shared.cp = cp
@@ -43,19 +42,6 @@ func sharedCluster(t *testing.T) *controlplane.ControlPlane {
 		shared.cp.Kubectl.Run(t, "delete", "--all", "nodes,ippools.ippool-ipam.io,ipblocks.ippool-ipam.io")
 	})
 	return shared.cp
-}
-
-// lasting leaves what a test makes to the sandbox, which ends after the last test.
-type lasting struct{ testing.TB }
-
-func (lasting) Cleanup(func()) {}
-
-func (l lasting) TempDir() string {
-	dir, err := os.MkdirTemp("", "shared")
-	if err != nil {
-		l.Fatal(err)
-	}
-	return dir
 }
 
 // nodeManifest returns a Node, to be joined with other manifests by +. Labels

@@ -25,21 +25,21 @@ var (
 	egressPool = poolManifest("egress", "namespaceSelector: tier=pci, podSelector: role=egress, priority: 20, subnets: [{cidr: 10.244.1.192/26}]")
 )
 
-// A labelSite is a cluster of its own, as Namespaces cannot be deleted without
+// A labelBed is a cluster of its own, as Namespaces cannot be deleted without
 // controllers. It has the Node a, and the namespaces shop (tier=pci) and blog.
-type labelSite struct {
+type labelBed struct {
 	*controlplane.ControlPlane
 	proxy *controlplane.Proxy
 }
 
-func newLabelSite(t *testing.T) labelSite {
+func newLabelBed(t *testing.T) labelBed {
 	t.Helper()
 	cp := controlplane.Start(t)
 	cp.Kubectl.ApplySource(t, "conf/crds")
 	cp.Kubectl.ApplySource(t, "conf/rbac")
 	cp.Kubectl.Apply(t, nodeManifest("a", "", "10.244.1.0/24")+
 		namespaceManifest("shop", "tier: pci")+namespaceManifest("blog", "")+namespaceManifest("kube-system", ""))
-	return labelSite{cp, cp.StartProxy(t)}
+	return labelBed{cp, cp.StartProxy(t)}
 }
 
 func namespaceManifest(name, labels string) string {
@@ -48,7 +48,7 @@ func namespaceManifest(name, labels string) string {
 }
 
 // setPools replaces the cluster's pools.
-func (s labelSite) setPools(t *testing.T, pools ...string) {
+func (s labelBed) setPools(t *testing.T, pools ...string) {
 	t.Helper()
 	s.Kubectl.Run(t, "delete", "ippools.ippool-ipam.io", "--all")
 	awaitPools(t, s.ControlPlane, 0)
@@ -58,8 +58,8 @@ func (s labelSite) setPools(t *testing.T, pools ...string) {
 	}
 }
 
-// plugin returns that of a new node a with a kubelet's credential. It has a snapshot that lasts.
-func (s labelSite) plugin(t *testing.T, keys ...string) cnitest.Plugin {
+// plugin returns node a's plugin, with a new dataDir, a kubelet's credential and a snapshot that lasts an hour.
+func (s labelBed) plugin(t *testing.T, keys ...string) cnitest.Plugin {
 	t.Helper()
 	plugin := newPlugin(t, s.proxy.KubeletKubeconfig(t, "a"), t.TempDir(), append(keys, `"resyncPeriod": "1h"`)...)
 	await.Until(t, "a snapshot", plugin.Status)
@@ -69,7 +69,7 @@ func (s labelSite) plugin(t *testing.T, keys ...string) cnitest.Plugin {
 }
 
 // createPod makes a Pod on node a, with more metadata as in `labels: {role: egress}`.
-func (s labelSite) createPod(t *testing.T, namespace, name, metadata string) cnitest.Pod {
+func (s labelBed) createPod(t *testing.T, namespace, name, metadata string) cnitest.Pod {
 	t.Helper()
 	uid, err := s.Kubectl.Pipe(fmt.Sprintf("---\n{apiVersion: v1, kind: Pod, spec: {nodeName: a, containers: [{name: main, image: none}]}, metadata: {namespace: %s, name: %s, %s}}",
 		namespace, name, metadata), "create", "-f", "-", "-o", "jsonpath={.metadata.uid}")
@@ -78,7 +78,7 @@ func (s labelSite) createPod(t *testing.T, namespace, name, metadata string) cni
 }
 
 // wantRequests checks the paths that the plugin has asked for since the last check.
-func (s labelSite) wantRequests(t *testing.T, want ...string) {
+func (s labelBed) wantRequests(t *testing.T, want ...string) {
 	t.Helper()
 	var got []string
 	for _, r := range s.proxy.TakeRequests() {
