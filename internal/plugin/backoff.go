@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// missesBeforeBackoff lets a person who tries a fix see it work at once.
+	// missesBeforeBackoff is high enough for a person who tries a fix to see it work at once.
 	missesBeforeBackoff = 5
 	// backoffPeriod is the least that a kubelet waits before it tries a pod again.
 	backoffPeriod = 10 * time.Second
@@ -72,40 +72,42 @@ func (b backoff) hit(ctx context.Context, question string) {
 	}
 }
 
-// queue waits for the call that is asking, if one is. Its answer may end the
-// backoff, and a pod must not be refused for an error that is about to go.
-func (b backoff) queue(ctx context.Context) filelock.Lock {
-	ctx, cancel := context.WithTimeout(ctx, timeLeft(ctx)/2)
+// A turn is the backoff's answer to a call that wants to ask a question. The zero
+// value lets it ask. The call releases the turn once it has recorded its answer.
+type turn struct {
+	filelock.Lock
+	// While the backoff is on, one call in each period probes, and the others are refused.
+	probes, refused bool
+	// denial is why the last request failed, if it did.
+	denial string
+}
+
+// admit decides whether a call may ask the question.
+func (b backoff) admit(ctx context.Context, question string) turn {
+	if !b.isOn(question) {
+		return turn{}
+	}
+	// Wait for any call that is probing. Its answer may end the backoff, and a
+	// pod must not be refused for an error that is about to go.
+	queueCtx, cancel := context.WithTimeout(ctx, timeLeft(ctx)/2)
 	defer cancel()
-	lock, _ := filelock.Exclusive(ctx, b.file.Path+"-queue.lock")
-	return lock
-}
+	lock, _ := filelock.Exclusive(queueCtx, b.file.Path+"-queue.lock")
 
-// admit reports whether a call may ask the question. The call releases the lock
-// once it has recorded its answer.
-func (b backoff) admit(ctx context.Context, question string) (filelock.Lock, bool) {
-	if !b.isOn(question) {
-		return filelock.Lock{}, true
-	}
-	lock := b.queue(ctx)
-	if !b.isOn(question) {
-		lock.Release()
-		return filelock.Lock{}, true
-	}
-	return lock, b.mayAsk(ctx, question)
-}
-
-// mayAsk reports true to one caller in each period, and to all once the backoff is off.
-func (b backoff) mayAsk(ctx context.Context, question string) bool {
-	may := true
+	var t turn
 	b.update(ctx, question, func(m misses) misses {
-		age, _ := b.now().Since(m.Last)
-		if may = m.Count < missesBeforeBackoff || age >= backoffPeriod; may {
-			m.Last = b.now()
+		switch age, _ := b.now().Since(m.Last); {
+		case m.Count < missesBeforeBackoff: // The backoff has ended meanwhile.
+		case age < backoffPeriod:
+			t = turn{refused: true, denial: m.Denial}
+		default:
+			t, m.Last = turn{Lock: lock, probes: true, denial: m.Denial}, b.now()
 		}
 		return m
 	})
-	return may
+	if !t.probes {
+		lock.Release()
+	}
+	return t
 }
 
 func (b backoff) read() map[string]misses {

@@ -61,20 +61,18 @@ func isDenial(err error) bool {
 }
 
 // standingRefusals returns why claims for need have kept failing, or nil if
-// one may succeed now. It lets one call in a period find that out.
+// one may succeed now.
 func (a *addition) standingRefusals(ctx context.Context, blocks block.Manager, need plan.Need) []plan.Obstacle {
 	backoff, question := a.backoff(), subnetsQuestion(need.Claimable)
-	if !backoff.isOn(question) {
+	turn := backoff.admit(ctx, question)
+	defer turn.Release()
+	switch {
+	case turn.refused:
+		return refusalsOf(need, turn.denial)
+	case !turn.probes:
 		return nil
-	}
-	defer backoff.queue(ctx).Release()
-	switch denial := backoff.read()[question].Denial; {
-	case !backoff.isOn(question):
-		return nil
-	case !backoff.mayAsk(ctx, question):
-		return refusalsOf(need, denial)
-	case denial != "":
-		backoff.allowOneMiss(ctx, question) // Only a claim can tell.
+	case turn.denial != "":
+		backoff.allowOneMiss(ctx, question) // Only a claim can tell whether it is still denied.
 		return nil
 	}
 	askCtx, cancel := context.WithTimeout(ctx, timeLeft(ctx)/2)
@@ -96,7 +94,7 @@ func subnetsQuestion(subnets []selector.Subnet) string {
 	return fmt.Sprintf("block-%x", hash.Sum64())
 }
 
-// refusalsOf blames a failure or, if there is none, a lack of free blocks.
+// refusalsOf says why need's subnets gave no block. An empty failure means that they are full.
 func refusalsOf(need plan.Need, failure string) []plan.Obstacle {
 	refusals := make([]plan.Obstacle, len(need.Claimable))
 	for i, s := range need.Claimable {

@@ -19,14 +19,14 @@ func (a *addition) readSnapshot(ctx context.Context) (snapshot.Snapshot, error) 
 	if !ok {
 		return a.source.Read(ctx)
 	}
-	// A new credential makes it a new question. An ordinary ADD must not load one to find that out.
+	// A new credential makes it a new question. Loading one is slow, so an ordinary ADD never names the question.
 	backoff, question := a.backoff(), func() string { return snapshotQuestion + api.Fingerprint() }
 	missed := backoff.hasMissed(snapshotQuestion)
 	if missed && !api.CanServe() {
-		lock, admitted := backoff.admit(ctx, question())
-		defer lock.Release()
-		if !admitted {
-			return snapshot.Snapshot{}, fmt.Errorf("%w%s", snapshot.ErrUnavailable, backoff.read()[question()].Denial)
+		turn := backoff.admit(ctx, question())
+		defer turn.Release()
+		if turn.refused {
+			return snapshot.Snapshot{}, fmt.Errorf("%w%s", snapshot.ErrUnavailable, turn.denial)
 		}
 	}
 	snap, err := api.Read(ctx)

@@ -114,9 +114,9 @@ func (a *addition) attach(ctx context.Context, s snapshot.Snapshot, want plan.Re
 		return a.claim.Attach(ctx, want)
 	}
 	backoff, question := a.backoff(), subnetsQuestion(want.Subnets)
-	lock, admitted := backoff.admit(ctx, question)
-	defer lock.Release()
-	if !admitted {
+	turn := backoff.admit(ctx, question)
+	defer turn.Release()
+	if turn.refused {
 		return retain.ErrFull
 	}
 	err := a.claim.Attach(ctx, want)
