@@ -23,23 +23,30 @@ import (
 // gateway is an address with the prefix length of its subnet, like 10.50.0.1/26.
 type Bridge string
 
-// Subnets returns the bridge's IPv4 subnets, in the kernel's order. A bridge
-// that does not exist yet has none.
-func (b Bridge) Subnets() []netip.Prefix { return b.subnets(netlink.FAMILY_V4) }
+// Gateways returns the bridge's addresses of both families. A bridge that does
+// not exist yet, or cannot be read, has none.
+func (b Bridge) Gateways() []netip.Prefix { return b.list(netlink.FAMILY_ALL) }
+
+// Subnets returns the subnets of the bridge's IPv4 gateways, in the kernel's order.
+func (b Bridge) Subnets() []netip.Prefix { return masked(b.list(netlink.FAMILY_V4)) }
 
 // AllSubnets is Subnets for both families.
-func (b Bridge) AllSubnets() []netip.Prefix { return b.subnets(netlink.FAMILY_ALL) }
+func (b Bridge) AllSubnets() []netip.Prefix { return masked(b.Gateways()) }
 
-func (b Bridge) subnets(family int) []netip.Prefix {
+func (b Bridge) list(family int) []netip.Prefix {
 	link, err := netlink.LinkByName(string(b))
 	if err != nil {
 		return nil
 	}
-	subnets, _ := gateways(link, family) // What the plugin cannot read, it cannot foresee.
-	for i, gateway := range subnets {
-		subnets[i] = gateway.Masked()
+	held, _ := gateways(link, family)
+	return held
+}
+
+func masked(prefixes []netip.Prefix) []netip.Prefix {
+	for i, p := range prefixes {
+		prefixes[i] = p.Masked()
 	}
-	return subnets
+	return prefixes
 }
 
 // AddGateway gives the bridge the IPv4 gateway of a block, and returns the

@@ -66,13 +66,13 @@ type addition struct {
 	askedForAnnotations bool
 	// claim is nil unless the pod has reached a pool with retain.
 	claim *retain.Claim
-	// repeatsRetained says that lease is an earlier ADD's, and may have such a pool's addresses.
+	// repeatsRetained says that lease is an earlier ADD's, and may have retained addresses.
 	repeatsRetained bool
 
-	// What was granted, and by which step of which plan.
-	lease alloc.Lease
-	plan  plan.Plan
-	step  plan.Step
+	// lease is what was granted, by plan. poolRoutes are those of the pools that gave it.
+	lease      alloc.Lease
+	plan       plan.Plan
+	poolRoutes []selector.Route
 }
 
 // newAddition finds every fault that it can before any state is touched.

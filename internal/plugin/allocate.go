@@ -77,7 +77,7 @@ func (a *addition) allocate(tx *lease.Tx, try *attempt) error {
 		if try.lacks.addresses = leadingRetained(search.Remaining(), request); len(try.lacks.addresses) > 0 {
 			return nil
 		}
-		a.step = step
+		a.poolRoutes = step.Routes
 		a.lease, err = tx.Allocate(alloc.Lease{Attachment: a.attachment(), Pod: a.pod, Netns: a.netns}, wants, policy)
 		if taken, ok := errors.AsType[*alloc.TakenError](err); ok {
 			return &plan.RequestError{Origin: cmp.Or(request.Origin, "the pod's retained address"), Problem: fmt.Sprintf(

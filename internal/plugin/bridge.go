@@ -23,9 +23,12 @@ func (a *addition) joinBridge(result *current.Result) error {
 	}
 	a.allowForwarding(br)
 	for i, addr := range a.lease.Addresses {
+		if len(a.plan.Steps) == 0 {
+			result.Routes = redirectAll(result.Routes, br, addr.Gateway)
+		}
 		var err error
 		switch {
-		case a.plan.SpansNodes(addr.Subnet):
+		case a.spansNodes(addr):
 			err = a.joinRetained(br, addr, result.IPs[i], result)
 		case a.isFromBlock(br, addr):
 			err = a.joinFromBlock(br, addr, result.IPs[i], result)
@@ -46,7 +49,7 @@ func (a *addition) allowForwarding(br bridge.Bridge) {
 		blocks = slices.DeleteFunc(br.AllSubnets(), func(s netip.Prefix) bool { return !a.plan.IsExtraSubnet(s) })
 	}
 	for _, addr := range a.lease.Addresses {
-		if (a.plan.SpansNodes(addr.Subnet) || a.isFromBlock(br, addr)) && !slices.Contains(blocks, addr.Subnet) {
+		if (a.spansNodes(addr) || a.isFromBlock(br, addr)) && !slices.Contains(blocks, addr.Subnet) {
 			blocks = append(blocks, addr.Subnet)
 		}
 	}
@@ -123,6 +126,17 @@ func redirect(routes []*types.Route, from, to netip.Addr) []*types.Route {
 	for i, r := range routes {
 		if gateway, ok := netipx.FromStdIP(r.GW); ok && gateway == from {
 			routes[i] = via(r, to)
+		}
+	}
+	return routes
+}
+
+// redirectAll replaces each of the bridge's gateways with the pod's own. It serves
+// a repeated ADD that has no plan to tell which of them is the podCIDR's.
+func redirectAll(routes []*types.Route, br bridge.Bridge, own netip.Addr) []*types.Route {
+	for _, gateway := range br.Gateways() {
+		if gateway.Addr().Is4() == own.Is4() {
+			routes = redirect(routes, gateway.Addr(), own)
 		}
 	}
 	return routes

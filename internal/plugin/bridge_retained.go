@@ -11,15 +11,28 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/bridge"
+	"github.com/ippool-ipam/ippool-ipam/internal/retain"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
+
+// isRetainedOffPlan recognizes the retained address of a repeated ADD whose pool
+// has since been deleted, or cannot be read. The node's own record still has it.
+func (a *addition) isRetainedOffPlan(ip netip.Addr) bool {
+	return a.repeatsRetained && !a.plan.Retains(ip) && slices.Contains(retain.Recorded(a.base.DataDir), ip)
+}
+
+// spansNodes reports whether an address is from a routed subnet of a pool with retain.
+// Without the pool, a gateway bridge implies that, as no flat subnet shares one.
+func (a *addition) spansNodes(addr alloc.Address) bool {
+	return a.plan.SpansNodes(addr.Subnet) || a.conf.GatewayBridge != "" && a.isRetainedOffPlan(addr.IP)
+}
 
 // announce tells a flat segment where its retained addresses are now. If that
 // fails, the neighbours still find out once their caches expire.
 func (a *addition) announce() {
 	var ips []netip.Addr
 	for _, addr := range a.lease.Addresses {
-		if a.plan.Retains(addr.IP) && !a.plan.SpansNodes(addr.Subnet) {
+		if (a.plan.Retains(addr.IP) || a.isRetainedOffPlan(addr.IP)) && !a.spansNodes(addr) {
 			ips = append(ips, addr.IP)
 		}
 	}

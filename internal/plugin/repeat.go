@@ -15,6 +15,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/retain"
 	"github.com/ippool-ipam/ippool-ipam/internal/snapshot"
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
+	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
 
 // repeatOrFail fails with cause, and touches nothing, unless the attachment
@@ -45,7 +46,7 @@ func (a *addition) repeat(tx *lease.Tx, held alloc.Lease, p plan.Plan, request n
 		// and roll back with a DEL that frees a live address.
 		return false, fail(errcode.Attached, "%s is already attached with %s; send DEL before another ADD", held.Holder(), held.IPs())
 	}
-	held, step, current := p.Describe(held)
+	held, _, current := p.Describe(held)
 	refusal := checkRepeatable(held, request)
 	// A dead lease is not revived where a new one would be better or safer.
 	rebooted := a.Host.Rebooted(held.Bound)
@@ -64,8 +65,19 @@ func (a *addition) repeat(tx *lease.Tx, held alloc.Lease, p plan.Plan, request n
 	}
 	held.Netns, held.Pod = a.netns, cmp.Or(a.pod, held.Pod)
 	tx.Rebind(held)
-	a.lease, a.step, a.repeatsRetained = held, step, retained
+	a.lease, a.poolRoutes, a.repeatsRetained = held, poolRoutesOf(held, p), retained
 	return true, nil
+}
+
+// poolRoutesOf returns the routes of the step that has the lease's pool. A lease
+// records none, and another pool that has its address by now did not give it its routes.
+func poolRoutesOf(l alloc.Lease, p plan.Plan) []selector.Route {
+	for _, step := range p.Steps {
+		if slices.ContainsFunc(l.Addresses, func(a alloc.Address) bool { return slices.Contains(step.Pools, a.Pool) }) {
+			return step.Routes
+		}
+	}
+	return nil
 }
 
 // checkRepeatable says why a lease cannot be the answer to a request.

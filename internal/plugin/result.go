@@ -43,7 +43,7 @@ func (a *addition) routes() []*types.Route {
 	for _, r := range a.conf.Routes {
 		add(r)
 	}
-	for _, r := range a.step.Routes {
+	for _, r := range a.poolRoutes {
 		if canFollow(a.lease, r) {
 			add(&types.Route{Dst: *netipx.PrefixIPNet(r.Dst), GW: r.GW.AsSlice()})
 		}

@@ -146,6 +146,19 @@ func (w *wiring) applyPool(t *testing.T, more4, more6 string) {
 		w.name, w.subnets[0], more4, w.subnets[1], more6)))
 }
 
+// deletePool waits for the API server's cache, from which the plugin lists pools.
+func (w *wiring) deletePool(t *testing.T) {
+	t.Helper()
+	w.Kubectl.Run(t, "delete", "ippool", w.name)
+	await.Until(t, "the pool to leave the cache", func() error {
+		out, err := w.Kubectl.Try("get", "--raw=/apis/ippool-ipam.io/v1alpha1/ippools?resourceVersion=0")
+		if strings.Contains(out, fmt.Sprintf(`"name":%q`, w.name)) {
+			return errors.New("it is still listed")
+		}
+		return err
+	})
+}
+
 // start runs a pod of db that asks for the host of that number in each subnet,
 // wrapping round in a small one. With no host, it runs an ordinary pod.
 func (w *wiring) start(t *testing.T, node *wiredNode, host int) wiredPod {
@@ -166,6 +179,17 @@ func (w *wiring) start(t *testing.T, node *wiredNode, host int) wiredPod {
 	must(t, node.network.Check(pod))
 	pod.NetNS.TrustNeighbours(t, "eth0")
 	return wiredPod{pod, result.Addrs(), node}
+}
+
+// addAgain repeats the pod's ADD with no DEL. It moves the pod to a new namespace,
+// as the plugin refuses an interface that exists, and bridge makes that first.
+func (p *wiredPod) addAgain(t *testing.T) cnitest.Result {
+	t.Helper()
+	must(t, p.NetNS.Do(func() error { return netlink.LinkDel(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "eth0"}}) }))
+	p.NetNS = newNetNSWithoutDAD(t)
+	result, err := p.node.network.Add(p.Pod)
+	must(t, err)
+	return result
 }
 
 func (p wiredPod) stop(t *testing.T) {
@@ -270,6 +294,12 @@ func (w *wiring) testRouted(t *testing.T) {
 	}
 	far.stop(t)
 	a.awaitRoutesWithin(t, w.subnets, nil)
+
+	before := mover.addAgain(t)
+	w.deletePool(t)
+	if after := mover.addAgain(t); after.String() != before.String() || fmt.Sprint(after.Routes) != fmt.Sprint(before.Routes) {
+		t.Errorf("without the pool, a repeated ADD gave %s and %v, want %s and %v", after, after.Routes, before, before.Routes)
+	}
 }
 
 // wantHairpin has a pod reach itself as through a Service under IPVS, which
@@ -321,6 +351,10 @@ func (w *wiring) testFlat(t *testing.T) {
 		awaitTrueSources(t, router, neighbour, mover)
 		mover.stop(t)
 	}
+
+	w.deletePool(t)
+	neighbour.addAgain(t)
+	awaitTrueSources(t, router, neighbour)
 }
 
 // bridgeToLAN makes eth0 a port of cni0, which takes over the node's IPv4 address.

@@ -128,11 +128,12 @@ func TestRepeatedAddInABlockIsTheSameWhileThePoolsAreBroken(t *testing.T) {
 	n := newNode(t, nodeManifest("", podCIDR4), namespacePool("video", "10.50.0.64/26"))
 	network := n.wired(t, `"type": "bridge", "isGateway": true`)
 	addWired(t, network, "default")
-	plugin := n.plugin(t).With("type", "bridge").With("isGateway", true)
+	plugin := n.plugin(t, `"routes": [{"dst": "0.0.0.0/0", "gw": "10.244.1.1"}]`).With("type", "bridge").With("isGateway", true)
 	plugin.Host = network.Host
-	wantAdd(t, plugin, podIn("video", "a"), "10.50.0.66/24")
+	routes := []string{"0.0.0.0/0 via 10.50.0.65", "10.50.0.0/26 via 10.50.0.65", "10.50.0.128/25 via 10.50.0.65"}
+	wantRoutes(t, wantAdd(t, plugin, podIn("video", "a"), "10.50.0.66/24"), routes...)
 	n.setManifests(t, "kind: [")
-	wantAdd(t, plugin, podIn("video", "a"), "10.50.0.66/24")
+	wantRoutes(t, wantAdd(t, plugin, podIn("video", "a"), "10.50.0.66/24"), routes...)
 }
 
 func TestBlocksShareTheBridgeOfANodeThatGetsItsPodCIDRLater(t *testing.T) {

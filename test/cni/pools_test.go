@@ -144,6 +144,22 @@ func TestPoolRoutesJoinTheNetworks(t *testing.T) {
 	}
 }
 
+func TestRepeatedAddHasOnlyTheRoutesOfItsOwnPool(t *testing.T) {
+	const (
+		own   = "priority: 1, whenFull: NextPriority, routes: [{dst: 10.60.0.0/16}], subnets: [{cidr: 10.244.0.0/16}]"
+		other = "routes: [{dst: 10.70.0.0/16}], subnets: [{cidr: 10.244.0.0/16}]"
+	)
+	n := newNode(t, nodeManifest("", podCIDR4))
+	for _, c := range []struct{ pools, routes []string }{
+		{[]string{poolManifest("own", own)}, []string{"10.60.0.0/16"}},
+		{[]string{poolManifest("own", own+", disabled: true")}, []string{"10.60.0.0/16"}},
+		{nil, nil},
+	} {
+		n.setManifests(t, append(c.pools, poolManifest("other", other), nodeManifest("", podCIDR4))...)
+		wantRoutes(t, wantAdd(t, n.plugin(t), podID("a"), "10.244.1.17/24"), c.routes...)
+	}
+}
+
 func TestNetworksOfKubernetesShareTheirAddresses(t *testing.T) {
 	first := newNode(t, nodeManifest("", podCIDR4)).plugin(t)
 	second := first.With("name", "second")
