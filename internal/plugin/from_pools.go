@@ -25,7 +25,8 @@ func (a *addition) fromPools(ctx context.Context) error {
 	if v.err == nil && !v.Snapshot.Fresh && v.Urgent(ctx) {
 		v = a.newView(a.source.Refresh(ctx))
 	}
-	if a.request.Denied != nil && !slices.ContainsFunc(v.Snapshot.Pools, cluster.Retains) {
+	// Only a pool with retain can waive a denial, and only a snapshot tells that there is none.
+	if v.err == nil && a.request.Denied != nil && !slices.ContainsFunc(v.Snapshot.Pools, cluster.Retains) {
 		return a.request.Denied
 	}
 	v.final = v.Snapshot.Fresh || v.Snapshot.Unreachable()

@@ -3,6 +3,7 @@ package cni_test
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"testing"
 
 	"github.com/containernetworking/cni/pkg/types"
@@ -112,6 +113,12 @@ func TestOnlyRequestNamespacesMayAnnotate(t *testing.T) {
 	}
 	// These come from the runtime, not from the pod's author.
 	wantAdd(t, n.plugin(t).With("args", json.RawMessage(`{"cni": {"ips": ["10.244.1.6"]}}`)), podIn("web", "b"), "10.244.1.6/24")
+}
+
+// A pool with retain may let the pod ask, so its author must not be told to remove the annotation.
+func TestAnnotationIsNotJudgedWithoutThePools(t *testing.T) {
+	plugin := newNode(t).plugin(t, fmt.Sprintf(`"kubeconfig": %q`, filepath.Join(t.TempDir(), "missing")))
+	wantRefusal(t, annotated(plugin, v1alpha1.AnnotationIPs, "10.60.0.5"), podIn("shop", "db-0"), types.ErrTryAgainLater, "kubeconfig")
 }
 
 func TestStaticBandSetting(t *testing.T) {
