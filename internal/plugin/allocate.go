@@ -80,8 +80,7 @@ func (a *addition) allocate(tx *lease.Tx, try *attempt) error {
 		a.poolRoutes = step.Routes
 		a.lease, err = tx.Allocate(alloc.Lease{Attachment: a.attachment(), Pod: a.pod, Netns: a.netns}, wants, policy)
 		if taken, ok := errors.AsType[*alloc.TakenError](err); ok {
-			return &plan.RequestError{Origin: cmp.Or(request.Origin, "the pod's retained address"), Problem: fmt.Sprintf(
-				"%v; ask for another, or if that holder is gone run \"ippoolctl release %s\" on the node", taken, taken.IP)}
+			return refuseTaken(request, taken)
 		}
 		full, ok := errors.AsType[*alloc.FullError](err)
 		if !ok {
@@ -89,6 +88,16 @@ func (a *addition) allocate(tx *lease.Tx, try *attempt) error {
 		}
 		search.Pass(&step.Needs[full.Want])
 	}
+}
+
+// refuseTaken leaves out the container of a holder that is a pod, to keep the error short.
+func refuseTaken(request netconf.Request, taken *alloc.TakenError) error {
+	cause := taken.Error()
+	if pod := taken.Holder.Pod; pod.Name != "" {
+		cause = fmt.Sprintf("address %s is held by pod %q on network %q", taken.IP, pod.Namespace+"/"+pod.Name, taken.Holder.Network)
+	}
+	return &plan.RequestError{Origin: cmp.Or(request.Origin, "the pod's retained address"), Problem: fmt.Sprintf(
+		"%s; ask for another, or if that holder is gone run \"ippoolctl release %s\" on the node", cause, taken.IP)}
 }
 
 // leadingRetained returns the steps up to the first that wants no retained address.

@@ -23,17 +23,16 @@ func (p Plugin) Check(args *skel.CmdArgs) error {
 		}
 		var held alloc.Lease
 		err = c.leases.View(ctx, func(tx *lease.Tx) error {
-			lease, ok := tx.Find(c.attachment())
+			l, ok := tx.Find(c.attachment())
 			if !ok {
-				return fail(errcode.Mismatch, "%s has no lease, so its address may go to another pod; recreate the pod",
-					alloc.Lease{Attachment: c.attachment()}.Holder())
+				return fail(errcode.Mismatch, "interface %q has no lease on network %q, so its address may go to another pod; recreate the pod", args.IfName, c.base.Name)
 			}
-			for _, ip := range lease.IPs() {
+			for _, ip := range l.IPs() {
 				if given && !slices.Contains(previous, ip) {
-					return fail(errcode.Mismatch, "%s holds %s, but prevResult has %s; recreate the pod", lease.Holder(), ip, previous)
+					return fail(errcode.Mismatch, "interface %q holds %s, but prevResult has %s; recreate the pod", args.IfName, ip, previous)
 				}
 			}
-			held = lease
+			held = l
 			return nil
 		})
 		if err != nil {
@@ -43,7 +42,7 @@ func (p Plugin) Check(args *skel.CmdArgs) error {
 	})
 }
 
-// checkAttached passes in an outage, in which the pod is no less likely to be sound.
+// checkAttached passes if the API server cannot be asked, as an outage says nothing about the pod.
 func (c *call) checkAttached(ctx context.Context, held alloc.Lease) error {
 	ctx, cancel := context.WithTimeout(ctx, reconcileTimeout)
 	defer cancel()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/block"
+	"github.com/ippool-ipam/ippool-ipam/internal/plugin/errcode"
 	"github.com/ippool-ipam/ippool-ipam/internal/pool/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/pool/plan"
 	"github.com/ippool-ipam/ippool-ipam/internal/snapshot"
@@ -38,7 +39,7 @@ func (a *addition) fromPools(ctx context.Context) error {
 	}
 	if dependsOnSnapshot(err) && a.conf.Kubeconfig != "" {
 		a.backoff().miss(ctx, refreshQuestion, "")
-		return withOutage(err, v.Snapshot)
+		return withOutage(err, v.Snapshot.Outage)
 	}
 	return err
 }
@@ -139,9 +140,20 @@ func claimable(err error) (plan.Need, bool) {
 }
 
 // withOutage tells an operator who has fixed the cluster why err persists.
-func withOutage(err error, snap snapshot.Snapshot) error {
-	if snap.Outage == nil || strings.Contains(err.Error(), snap.Outage.Error()) {
+func withOutage(err, outage error) error {
+	if outage == nil || strings.Contains(err.Error(), outage.Error()) {
 		return err
 	}
-	return fmt.Errorf("%w; this used a cached copy of the pools, because the last refresh failed: %s", err, snap.Outage.Error())
+	reason := plan.Reason{Cause: err.Error()}
+	if shortage, ok := errors.AsType[*plan.ShortageError](err); ok {
+		reason = shortage.Reason()
+	}
+	return fail(errcode.Of(err), "%s", duringOutage(reason, outage))
+}
+
+// duringOutage gives the outage in place of the reason's fix, as the node sees
+// no change to the cluster until the outage ends.
+func duringOutage(reason plan.Reason, outage error) string {
+	reason.Fix, reason.More = "", ""
+	return fmt.Sprintf("%s; this used a cached copy of the pools (%v)", reason, outage)
 }

@@ -73,7 +73,7 @@ func (a *addition) readLabels(ctx context.Context, s snapshot.Snapshot, doubt se
 	}
 	metadata, err := read(ctx)
 	if err != nil {
-		return fmt.Errorf("%w of %s, which decide whether pool %q serves the pod: %w", snapshot.ErrNoLabels, object, doubt.Pool, err)
+		return fmt.Errorf("%w of %s, which pool %q needs: %w", snapshot.ErrNoLabels, object, doubt.Pool, err)
 	}
 	*into = selector.LabelsOf(metadata.Labels)
 	return nil

@@ -44,7 +44,7 @@ func (a *addition) repeat(tx *lease.Tx, held alloc.Lease, p plan.Plan, request n
 	if a.isAttached(tx, held) {
 		// A result would be worse: ptp would fail to make the interface again,
 		// and roll back with a DEL that frees a live address.
-		return false, fail(errcode.Attached, "%s is already attached with %s; send DEL before another ADD", held.Holder(), held.IPs())
+		return false, fail(errcode.Attached, "interface %q is already attached with %s; send DEL before another ADD", held.IfName, held.IPs())
 	}
 	held, _, current := p.Describe(held)
 	refusal := checkRepeatable(held, request)
@@ -84,10 +84,10 @@ func poolRoutesOf(l alloc.Lease, p plan.Plan) []selector.Route {
 func checkRepeatable(l alloc.Lease, request netconf.Request) error {
 	if slices.ContainsFunc(request.IPs, func(ip netip.Addr) bool { return !slices.Contains(l.IPs(), ip) }) {
 		return &plan.RequestError{Origin: request.Origin, Problem: fmt.Sprintf(
-			"asks for %s, but %s already holds %s; send DEL first", request.IPs, l.Holder(), l.IPs())}
+			"asks for %s, but interface %q already holds %s; send DEL first", request.IPs, l.IfName, l.IPs())}
 	}
 	if slices.ContainsFunc(l.Addresses, func(a alloc.Address) bool { return !a.Subnet.IsValid() }) {
-		return fail(errcode.Attached, "%s holds %s from host-local, which is in none of the network's ranges now; send DEL before another ADD", l.Holder(), l.IPs())
+		return fail(errcode.Attached, "interface %q holds %s from host-local, which is in none of the network's ranges now; send DEL before another ADD", l.IfName, l.IPs())
 	}
 	return nil
 }

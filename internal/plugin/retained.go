@@ -142,7 +142,7 @@ func (a *addition) confirmRepeated(ctx context.Context) error {
 	case err != nil:
 		return fmt.Errorf("%w: %w", retain.ErrUnavailable, err)
 	case stray != nil:
-		return fail(errcode.Attached, "%s holds %s, which was detached from this node; send DEL before another ADD", a.lease.Holder(), stray.IP)
+		return fail(errcode.Attached, "interface %q holds %s, which was detached from this node; send DEL before another ADD", a.lease.IfName, stray.IP)
 	}
 	return nil
 }

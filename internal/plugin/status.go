@@ -37,16 +37,20 @@ func (p Plugin) Status(args *skel.CmdArgs) error {
 func (c *call) awaitNode(ctx context.Context, conf *netconf.Config) error {
 	src := snapshot.New(conf, c.Host.Now, c.log)
 	if cached := src.Cached().Snapshot; cached != nil && isReady(conf, *cached) {
-		// Manifests that once were good fail only by a slip in some pool.
+		// If manifests were good once, a later mistake in them must not make the node NotReady.
 		if conf.Manifests != "" || !c.Host.Rebooted(cached.Taken) {
 			return nil
 		}
 	}
-	snapshot, err := src.Await(ctx, 0)
-	if err != nil || isReady(conf, snapshot) {
+	snap, err := src.Await(ctx, 0)
+	if err != nil || isReady(conf, snap) {
 		return err
 	}
-	return withOutage(errors.New(plan.AwaitingPodCIDR(snapshot.Node.Name).String()), snapshot)
+	reason := plan.AwaitingPodCIDR(snap.Node.Name)
+	if snap.Outage != nil {
+		return errors.New(duringOutage(reason, snap.Outage))
+	}
+	return errors.New(reason.String())
 }
 
 func isReady(conf *netconf.Config, s snapshot.Snapshot) bool {

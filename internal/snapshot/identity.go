@@ -14,7 +14,7 @@ var (
 	// ErrOtherMachine is wrapped by the error of a machine that is not its Node.
 	ErrOtherMachine = errors.New("this machine gives no addresses")
 	// ErrRevoked is wrapped by the error of a node whose Node may have been deleted.
-	ErrRevoked = errors.New("the API server refuses this node's token (401), which has not expired")
+	ErrRevoked = errors.New("the API server refuses this node's token (401)")
 )
 
 // CheckMachine fails if the Node's kubelet runs under another boot ID, as it
@@ -23,9 +23,8 @@ func (s Snapshot) CheckMachine(bootID string) error {
 	if bootID == "" || s.Node.BootID == "" || s.Node.BootID == bootID {
 		return nil
 	}
-	return fmt.Errorf("%w, because its boot ID is %s and Node %q reports %q; just after a reboot this passes by itself; "+
-		"if the disk was cloned, run \"ippoolctl install --node-name NAME\" with this machine's own name and credentials",
-		ErrOtherMachine, bootID, s.Node.Name, s.Node.BootID)
+	return fmt.Errorf("%w, as Node %q reports another boot ID; after a reboot this passes by itself; "+
+		"if the disk was cloned, run \"ippoolctl install --node-name NAME\" with this machine's credentials", ErrOtherMachine, s.Node.Name)
 }
 
 // asRevocation recognizes the only sign that a node gets of its Node's
@@ -43,10 +42,9 @@ func (a *API) asRevocation(err error) error {
 		return err
 	}
 	if token.Pod != "" {
-		return fmt.Errorf("%w, so the pod %s/%s that it belongs to has been deleted; check that the ippool-ipam pod runs on Node %q, "+
-			"or run \"ippoolctl uninstall\" here to go back to host-local", ErrRevoked, token.Namespace, token.Pod, token.Node)
+		return fmt.Errorf("%w, so the pod %s/%s has been deleted; check that the agent runs on this node, or run \"ippoolctl uninstall\" here",
+			ErrRevoked, token.Namespace, token.Pod)
 	}
-	return fmt.Errorf("%w, so Node %q or the ServiceAccount %s/%s has been deleted; "+
-		"register the Node or apply conf/deploy again, or run \"ippoolctl uninstall\" here to go back to host-local",
+	return fmt.Errorf("%w, so Node %q or the ServiceAccount %s/%s has been deleted; restore it, or run \"ippoolctl uninstall\" here",
 		ErrRevoked, token.Node, token.Namespace, token.Account)
 }

@@ -3,7 +3,7 @@ package snapshot
 import (
 	"context"
 	"errors"
-	"fmt"
+	"log/slog"
 	"net/http"
 	"time"
 
@@ -76,7 +76,7 @@ func (p *apiPod) Annotations(ctx context.Context) (map[string]string, error) {
 }
 
 var (
-	errOtherPod = errors.New("it is another pod of the same name")
+	errOtherPod = errors.New("it is another pod of the same name; this passes once the kubelet has caught up")
 	errDown     = errors.New("the API server does not answer")
 )
 
@@ -92,7 +92,7 @@ func checkUID(found cluster.Metadata, wanted alloc.Pod) error {
 	if found.UID == "" || wanted.UID == "" || found.UID == wanted.UID {
 		return nil
 	}
-	return fmt.Errorf("%w, with the UID %q and not %q; this passes once the kubelet has caught up", errOtherPod, found.UID, wanted.UID)
+	return errOtherPod
 }
 
 type fetchFunc func(context.Context, *kube.Client) (cluster.Metadata, error)
@@ -121,7 +121,7 @@ func (p *apiPod) get(ctx context.Context, known **cluster.Metadata, before *clus
 	if before == nil {
 		return cluster.Metadata{}, err
 	}
-	p.api.log.Warn("using the metadata with which the pod last had an address", "error", err.Error())
+	p.api.log.Warn("cannot read the pod's labels and annotations, so those of its last ADD are used", slog.String("error", err.Error()))
 	return *before, nil
 }
 

@@ -130,9 +130,13 @@ func (a *API) serve(record Record, d demand) (Snapshot, bool) {
 func (a *API) fallback(record Record) *Snapshot { return record.Fallback(a.now(), a.conf.MaxStale) }
 
 func (a *API) serveStale(cause error) (Snapshot, error) {
-	snapshot := a.fallback(a.cache.read())
-	if snapshot == nil {
-		return Snapshot{}, fmt.Errorf("%w, and no snapshot from this boot is younger than maxStale (%v): %w", ErrUnavailable, a.conf.MaxStale, cause)
+	record := a.cache.read()
+	snapshot := a.fallback(record)
+	switch {
+	case record.Snapshot == nil || record.Snapshot.Taken.Boot != a.now().Boot:
+		return Snapshot{}, fmt.Errorf("%w, and this boot has no snapshot: %w", ErrUnavailable, cause)
+	case snapshot == nil:
+		return Snapshot{}, fmt.Errorf("%w, and the snapshot is older than maxStale (%v): %w", ErrUnavailable, a.conf.MaxStale, cause)
 	}
 	snapshot.Outage, snapshot.Revoked = cause, snapshot.Revoked || errors.Is(cause, ErrRevoked)
 	return *snapshot, nil

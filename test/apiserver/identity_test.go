@@ -80,7 +80,7 @@ func TestClonedDiskGivesNoAddress(t *testing.T) {
 	clone := newPlugin(t, original.kubeconfig, dataDir, alwaysFresh...)
 	clone.Host.BootID = secondBoot
 	for _, id := range []string{"new", "p"} {
-		wantRefusal(t, clone, id, types.ErrTryAgainLater, firstBoot, secondBoot, "cloned", "ippoolctl install --node-name")
+		wantRefusal(t, clone, id, types.ErrTryAgainLater, `Node "a" reports another boot ID`, "cloned", "ippoolctl install --node-name")
 	}
 	s.proxy.InjectAll(controlplane.Refuse(http.StatusServiceUnavailable))
 	wantRefusal(t, clone, "new", types.ErrTryAgainLater, "cloned")

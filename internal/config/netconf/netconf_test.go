@@ -67,7 +67,8 @@ var badKeys = []struct {
 	fault      netconf.Fault
 	field, fix string
 }{
-	{`"zzzzzzzz": 1`, netconf.UnknownKey, "ipam", "use one of"},
+	{`"zzzzzzzz": 1`, netconf.UnknownKey, "ipam", "docs/configuration.md"},
+	{`"routes": [{"zzzzzzzz": 1}]`, netconf.UnknownKey, "ipam.routes[0]", "use one of dst, gw"},
 	{`"ranges": [[{"subnets": "10.1.0.0/24"}]]`, netconf.UnknownKey, "ipam.ranges[0][0]", `"subnet"`},
 	{`"ranges": [{"subnet": "10.1.0.0/24"}]`, netconf.Undecodable, "ipam.ranges[0]", "a list"},
 	{`"ranges": [[]]`, netconf.Invalid, "ipam.ranges[0]", "give it a range"},
@@ -96,7 +97,7 @@ var badKeys = []struct {
 	{`"cceNodeMaskSize": 129`, netconf.Invalid, "ipam.cceNodeMaskSize", "1 to 128"},
 }
 
-func TestErrorsNameTheFieldAndTheMend(t *testing.T) {
+func TestErrorsNameTheFieldAndTheFix(t *testing.T) {
 	for _, c := range badKeys {
 		_, err := netconf.Parse(config(c.keys))
 		bad, ok := errors.AsType[*netconf.Error](err)

@@ -69,6 +69,9 @@ func isComment(name string) bool {
 		slices.Contains([]string{"comment", "comments", "description", "documentation"}, strings.ToLower(name))
 }
 
+// maxKeysListed keeps the error for an unknown key short enough to read.
+const maxKeysListed = 10
+
 func unknownKey(field, name string, keys []key) error {
 	known := make([]string, len(keys))
 	for i, k := range keys {
@@ -76,6 +79,9 @@ func unknownKey(field, name string, keys []key) error {
 	}
 	if nearest, ok := suggest.Nearest(name, known); ok {
 		return invalid(field, "has the unknown key %s; did you mean %q?", quote(name), nearest).as(UnknownKey)
+	}
+	if len(known) > maxKeysListed {
+		return invalid(field, "has the unknown key %s; remove it, or find the right one in docs/configuration.md", quote(name)).as(UnknownKey)
 	}
 	return invalid(field, "has the unknown key %s; remove it or use one of %s", quote(name), strings.Join(known, ", ")).as(UnknownKey)
 }
