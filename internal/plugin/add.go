@@ -59,12 +59,12 @@ type addition struct {
 	netns   alloc.Netns
 	source  snapshot.Source
 
-	// workload has the labels that have been read so far, from metadata.
+	// workload has the labels that metadata has given so far.
 	workload selector.Workload
 	metadata snapshot.PodSource
-	// askedForAnnotations says that the Pod has been read for them, or could not be.
+	// askedForAnnotations says that the ADD has tried to read them from the Pod.
 	askedForAnnotations bool
-	// claim is nil unless the pod has reached a pool with retain.
+	// claim is nil unless the ADD has tried a pool with retain.
 	claim *retain.Claim
 	// repeatsRetained says that lease is an earlier ADD's, and may have retained addresses.
 	repeatsRetained bool

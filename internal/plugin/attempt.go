@@ -26,9 +26,9 @@ type attempt struct {
 	lacks lack
 }
 
-// A lack has at most one field set. An attempt with one has neither failed nor made a lease.
+// A lack has at most one field set. If one is, the attempt has neither failed nor made a lease.
 type lack struct {
-	// labels says that the outcome depends on those that the plan's Doubt is about.
+	// labels says that the outcome depends on labels that have not been read yet.
 	labels bool
 	// addresses are the steps that want retained addresses next, in order.
 	addresses []plan.Step
@@ -72,7 +72,7 @@ func (a *addition) logPlan(p plan.Plan) {
 	}
 }
 
-// reasonOf is written only if it is logged, as each reason may name every pool of a tier.
+// reasonOf formats a verdict only if it is logged, as that may name every pool of a tier.
 type reasonOf selector.Verdict
 
 func (v reasonOf) LogValue() slog.Value { return slog.StringValue(selector.Verdict(v).Reason()) }

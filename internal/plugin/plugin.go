@@ -1,4 +1,4 @@
-// Package plugin carries out the CNI verbs. It is where configuration, source,
+// Package plugin carries out the CNI verbs. It is where configuration, snapshot,
 // plan and lease store meet, and where their errors get their codes.
 package plugin
 

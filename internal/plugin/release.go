@@ -13,7 +13,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/pkg/alloc"
 )
 
-// loadRetainer is for the verbs that read no snapshot, and so far only a part of the configuration.
+// loadRetainer serves the verbs that have read no snapshot, and only the base of the configuration.
 func (c *call) loadRetainer() (retain.Manager, error) {
 	conf, err := netconf.Parse(c.args.StdinData)
 	if err != nil {
@@ -34,7 +34,7 @@ func (c *call) holderOf(l alloc.Lease) cluster.Holder {
 	return retain.HolderOf(c.attachment(), l.Pod)
 }
 
-// releaseRetained tries briefly to detach the addresses of a sandbox whose lease, if it had one, is freed.
+// releaseRetained tries briefly to detach the addresses of a sandbox that DEL has just freed.
 func (c *call) releaseRetained(ctx context.Context, freed alloc.Lease) {
 	holder := c.holderOf(freed)
 	if !retain.MayHold(c.base.DataDir, holder) {
@@ -84,8 +84,8 @@ func (c *call) logUnreleased(err error) {
 	}
 }
 
-// findStray returns a retained address of a lease that is no longer attached to this node, if there is one.
-// retained has those of its addresses that a plan shows to be such.
+// findStray returns an address of the lease that has been detached from this node, or nil.
+// retained has the addresses that a plan shows to be retained, in case the node's record is lost.
 func (c *call) findStray(ctx context.Context, l alloc.Lease, retained ...netip.Addr) (*retain.Stray, error) {
 	holder := c.holderOf(l)
 	if len(retained) == 0 && !retain.MayHold(c.base.DataDir, holder) {

@@ -25,7 +25,7 @@ func (a *addition) repeatOrFail(ctx context.Context, cause error) error {
 		return cause // The leases on this disk are another machine's.
 	}
 	held := false
-	// Without a snapshot or labels, no plan says that a dead lease's address is still this node's.
+	// Without a snapshot or labels, nothing shows that a dead lease's address is still this node's.
 	blind := errors.Is(cause, snapshot.ErrUnavailable) || errors.Is(cause, snapshot.ErrNoLabels)
 	_ = a.leases.View(ctx, func(tx *lease.Tx) error { // If this fails too, cause is still the one to report.
 		l, ok := tx.Lease(a.attachment())

@@ -74,7 +74,7 @@ func (a *addition) readRetainedRequest(ctx context.Context, s snapshot.Snapshot)
 	return err
 }
 
-// readPod returns nothing for a pod that has no Pod.
+// readPod returns empty metadata if the cluster has no such Pod.
 func (a *addition) readPod(ctx context.Context, s snapshot.Snapshot) (cluster.Metadata, error) {
 	if s.Outage != nil {
 		return cluster.Metadata{}, fmt.Errorf("%w without the API server: %w", retain.ErrUnavailable, s.Outage)
@@ -98,7 +98,7 @@ func (a *addition) beginClaim(ctx context.Context, s snapshot.Snapshot) error {
 	return err
 }
 
-// isOfStatefulSet reads the Pod only if its name ends in an ordinal, as that of each such pod does.
+// isOfStatefulSet reads the Pod only if its name ends in an ordinal, as in "db-0".
 func (a *addition) isOfStatefulSet(ctx context.Context, s snapshot.Snapshot) (bool, error) {
 	stem := strings.TrimRight(a.pod.Name, "0123456789")
 	if !a.namesPod() || stem == a.pod.Name || !strings.HasSuffix(stem, "-") {
@@ -131,7 +131,7 @@ func (a *addition) attach(ctx context.Context, s snapshot.Snapshot, want plan.Re
 	return err
 }
 
-// confirmRepeated asks whether the lease that an ADD has repeated is still backed by its attachment.
+// confirmRepeated fails if a retained address of a repeated ADD has been detached from this node.
 func (a *addition) confirmRepeated(ctx context.Context) error {
 	if !a.repeatsRetained {
 		return nil

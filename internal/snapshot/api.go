@@ -85,9 +85,9 @@ func (a *API) fetch(ctx context.Context, patient bool) (_ Snapshot, err error) {
 			return Snapshot{}, err
 		}
 	case last == nil || !last.BlocksKnown || last.Taken.Boot != taken.Boot:
-		// Blocks whose pool is gone leave no trace here after a wipe, or if they were
-		// another data directory's until a reboot. No new pod needs them, so a
-		// failure only leaves the question for the next refresh.
+		// The node may have blocks of a deleted pool and no record of them: after a wipe,
+		// or if another data directory had them before a reboot. No new pod needs them,
+		// so after a failure the next refresh just asks again.
 		blocks, err = client.NodeBlocks(ctx, node.Name)
 		known = err == nil || kube.HasStatus(err, http.StatusForbidden)
 	}

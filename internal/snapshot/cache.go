@@ -45,7 +45,7 @@ type RefreshError struct {
 	Message string        `json:"message"`
 	// Hung says that it took all the time it was given.
 	Hung bool `json:"hung,omitempty"`
-	// Patient says that this was all the time that its call had.
+	// Patient says that it was given nearly all of its call's time, and not just a brief wait.
 	Patient bool `json:"patient,omitempty"`
 	// Credential identifies what was tried, without revealing it.
 	Credential string `json:"credential,omitempty"`

@@ -21,7 +21,7 @@ import (
 // as long, so that no ADD has to make one while the agent runs.
 const hostListPeriod = 5 * time.Minute
 
-// ErrHostList is wrapped by the error of a Node list that no earlier one can stand in for.
+// ErrHostList is wrapped by the error of a failure to list the Nodes, if no earlier list will do.
 var ErrHostList = errors.New("cannot find the Nodes' addresses")
 
 // A HostList is the addresses in use that a snapshot's Node and pools do not
@@ -104,8 +104,8 @@ func (a *API) otherNodes(ctx context.Context, isKubelet bool, subnets []netip.Pr
 	return nil, nil
 }
 
-// sharedSubnets returns the subnets with blocks or retained addresses that the node itself is in,
-// and so other Nodes too, unless a controller lists those in the pool's status.
+// sharedSubnets returns the subnets with blocks or retained addresses that contain this
+// node, and so probably other Nodes. It leaves out the pools whose status lists those.
 func sharedSubnets(s Snapshot) (shared []netip.Prefix) {
 	for _, pool := range s.Pools {
 		if cluster.HasCurrentNodeAddresses(pool, time.Now()) || !cluster.HasBlocks(pool) && !cluster.Retains(pool) {

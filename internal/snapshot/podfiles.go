@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// trustPeriod is how long after a pod has come to the node an ADD takes the
-	// agent's word for it. A kubelet with nothing to wait for is quicker. A pod
-	// that has waited may have been relabelled, and the agent may not know yet.
+	// trustPeriod is how long an ADD trusts the agent's labels for a pod that has
+	// just come to the node. Most pods start sooner. One that has waited longer
+	// may have been relabelled, and the agent may not know yet.
 	trustPeriod = 3 * time.Second
 	// maxRemembered is the number of pods above which the oldest without a lease are forgotten.
 	maxRemembered = 512

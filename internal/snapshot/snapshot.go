@@ -30,7 +30,7 @@ type Snapshot struct {
 	Pools []selector.Pool `json:"pools,omitempty"`
 	// Blocks are the node's extra blocks, as the source lists them.
 	Blocks []cluster.Block `json:"blocks,omitempty"`
-	// BlocksKnown says that the source was asked for them, now or for an earlier
+	// BlocksKnown says that the source was asked for the blocks, now or for an earlier
 	// snapshot. The first release does not always ask.
 	BlocksKnown bool `json:"blocksKnown,omitempty"`
 	// HostList is passed on from one snapshot to the next.

@@ -47,7 +47,7 @@ func SameDir(a, b string) bool {
 func ParseBase(data []byte) Base {
 	var conf struct {
 		Name string `json:"name"`
-		// Raw as in Parse: a map would merge two ipam objects, of which ADD saw the last.
+		// If ipam is given twice, a map would merge the two, but Parse uses only the last.
 		IPAM json.RawMessage `json:"ipam"`
 	}
 	var ipam map[string]json.RawMessage

@@ -24,7 +24,7 @@ func Attachments(data []byte) (valid []types.GCAttachment, given bool, err error
 			return nil, false, err
 		}
 		for _, a := range listed {
-			// It stands for a live pod that cannot be told from the others.
+			// Such an entry stands for a live pod, which could be any of them.
 			if a.ContainerID == "" || a.IfName == "" {
 				return nil, false, invalid(field, "has an entry without containerID or ifname; nothing was freed")
 			}
