@@ -68,7 +68,7 @@ func (a *API) fetch(ctx context.Context, patient bool) (_ Snapshot, err error) {
 	node, err := client.Node(ctx, wanted.name)
 	if errors.Is(err, kube.ErrNoNode) || kube.HasStatus(err, http.StatusForbidden) {
 		// A kubelet's credential gets 403 for any Node but its own.
-		return Snapshot{}, fmt.Errorf("looking for Node %s: %w; if this node has another name, set ipam.nodeName", wanted, err)
+		return Snapshot{}, fmt.Errorf("looking for Node %s: %w; if that name is wrong, set ipam.nodeName", wanted, err)
 	}
 	if err != nil {
 		return Snapshot{}, err

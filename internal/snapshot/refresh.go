@@ -133,7 +133,9 @@ func (a *API) serveStale(cause error) (Snapshot, error) {
 	record := a.cache.read()
 	snapshot := a.fallback(record)
 	switch {
-	case record.Snapshot == nil || record.Snapshot.Taken.Boot != a.now().Boot:
+	case record.Snapshot == nil:
+		return Snapshot{}, fmt.Errorf("%w: %w", ErrUnavailable, cause)
+	case record.Snapshot.Taken.Boot != a.now().Boot:
 		return Snapshot{}, fmt.Errorf("%w, and this boot has no snapshot: %w", ErrUnavailable, cause)
 	case snapshot == nil:
 		return Snapshot{}, fmt.Errorf("%w, and the snapshot is older than maxStale (%v): %w", ErrUnavailable, a.conf.MaxStale, cause)

@@ -190,7 +190,7 @@ func TestMissingNodeIsAnAnswerNotAnOutage(t *testing.T) {
 	wantRefusal(t, plugin, "b", types.ErrTryAgainLater, `"node-a"`, "no such Node")
 
 	n.proxy.InjectAll(controlplane.Refuse(http.StatusServiceUnavailable))
-	wantRefusal(t, n.plugin(t, seldomRead), "b", types.ErrTryAgainLater, "no snapshot")
+	wantRefusal(t, n.plugin(t, seldomRead), "b", types.ErrTryAgainLater, "cannot read the Node and its pools", "503")
 	cnitest.WantError(t, plugin.Status(), types.ErrPluginNotAvailable)
 	wantAdd(t, plugin, "a", "10.244.1.17/24")
 
