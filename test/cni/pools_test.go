@@ -192,7 +192,7 @@ func TestRangesStandInForPodCIDRs(t *testing.T) {
 	wantAdd(t, plugin, podIn("video", "b"), "10.9.7.128/24")
 }
 
-func TestRuntimeMaySupplyTheRanges(t *testing.T) {
+func TestRuntimeMayPassTheRanges(t *testing.T) {
 	network := cnitest.NewNetwork(t, fmt.Sprintf(`{"cniVersion": "1.1.0", "name": "pods", "plugins": [
 		{"type": "ippool-ipam", "capabilities": {"ipRanges": true}, "ipam": %s}]}`, newNode(t).ipam()))
 	pod := podID("a")
