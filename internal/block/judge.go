@@ -25,9 +25,9 @@ func Judge(claim cluster.Block, all []cluster.Block) Standing {
 	return s
 }
 
-// won reports whether the claim is recorded for this very Node, and unopposed.
+// won reports whether the claim is recorded for this very Node, is there to stay, and is unopposed.
 func (s Standing) won(nodeUID string) bool {
-	return s.Own != nil && s.Rival == nil && BelongsTo(*s.Own, nodeUID)
+	return s.Own != nil && !s.Own.Deleting && s.Rival == nil && BelongsTo(*s.Own, nodeUID)
 }
 
 // BelongsTo tells a Node's block from that of another Node of the same name.

@@ -130,7 +130,7 @@ func (m Manager) doubts(state State) []Entry {
 		return doubts // It may list blocks that have been returned since.
 	}
 	for _, b := range m.Snapshot.Blocks {
-		if state.index(b.CIDR) < 0 && !slices.ContainsFunc(m.Node.PodCIDRs, b.CIDR.Overlaps) && !IsAnothers(m.Conf.DataDir, b) {
+		if !b.Deleting && state.index(b.CIDR) < 0 && !slices.ContainsFunc(m.Node.PodCIDRs, b.CIDR.Overlaps) && !IsAnothers(m.Conf.DataDir, b) {
 			doubts = append(doubts, Entry{Block: b, Phase: Claiming})
 		}
 	}

@@ -58,7 +58,7 @@ func predates(snapshot snapshot.Snapshot, t alloc.Instant) bool {
 }
 
 func isListed(b cluster.Block, list []cluster.Block) bool {
-	return slices.ContainsFunc(list, func(listed cluster.Block) bool { return listed.UID == b.UID })
+	return slices.ContainsFunc(list, func(listed cluster.Block) bool { return listed.UID == b.UID && !listed.Deleting })
 }
 
 // State is a node's record of its extra blocks.

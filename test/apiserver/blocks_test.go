@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/containernetworking/cni/pkg/types"
@@ -16,6 +17,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/block"
 	"github.com/ippool-ipam/ippool-ipam/internal/plugin/errcode"
 	"github.com/ippool-ipam/ippool-ipam/internal/snapshot"
+	"github.com/ippool-ipam/ippool-ipam/pkg/apis/ippool/v1alpha1"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/cnitest"
 	"github.com/ippool-ipam/ippool-ipam/test/internal/controlplane"
 )
@@ -222,6 +224,41 @@ func TestBlocksThatWereTakenAwayGiveNoMoreAddresses(t *testing.T) {
 	must(t, s.admin.DeleteBlock(t.Context(), s.blocks(t)[0]))
 	s.claimFor(t, "b", "small", first)
 	s.wantBlocks(t, "a", a.blockOf(t, "p1"))
+}
+
+// Such a block vanishes when its last finalizer goes, and any node may then claim it.
+func TestBlocksThatWaitForAFinalizerGiveNoAddresses(t *testing.T) {
+	s := newTestbed(t, nodeManifest("a", "")+blocksOfFive)
+	a := s.claimant(t, "a", alwaysFresh...)
+	removeFinalizers := func() {
+		for name := range strings.FieldsSeq(s.Kubectl.Run(t, "get", "ipblocks", "-o", "name")) {
+			s.Kubectl.Run(t, "patch", name, "--type=merge", "-p", `{"metadata": {"finalizers": null}}`)
+		}
+	}
+	t.Cleanup(removeFinalizers) // After a failure, they would hold up the cluster's own cleanup.
+	nextAfterDeleting := func(cidr netip.Prefix, id string) netip.Prefix {
+		name := "ipblock/" + v1alpha1.BlockName(cidr)
+		s.Kubectl.Run(t, "patch", name, "--type=merge", "-p", `{"metadata": {"finalizers": ["example.com/keep"]}}`)
+		s.Kubectl.Run(t, "delete", name, "--wait=false")
+		next := a.blockOf(t, id)
+		if next == cidr {
+			t.Fatalf("pod %s is in %s, which is being deleted", id, cidr)
+		}
+		return next
+	}
+
+	empty := a.blockOf(t, "p0")
+	must(t, a.Del(cnitest.Pod{ID: "p0"}))
+	inUse := nextAfterDeleting(empty, "p1")
+	last := nextAfterDeleting(inUse, "p2")
+	if last == empty {
+		t.Fatalf("the node has taken back %s, which is being deleted", empty)
+	}
+
+	removeFinalizers()
+	a.blockOf(t, "p3")
+	s.wantBlocks(t, "a", inUse, last)
+	s.wantSettled(t, a)
 }
 
 func TestBlocksOfAnotherNameAreLeftToIt(t *testing.T) {

@@ -23,6 +23,8 @@ type Block struct {
 	Pool    string `json:"pool"`
 	// PodCIDR tells a block that the controller assigned from an extra one.
 	PodCIDR bool `json:"podCIDR,omitempty"`
+	// Deleting says that only finalizers keep the block. It may vanish at any moment.
+	Deleting bool `json:"deleting,omitempty"`
 	// Retained is set if the block is an address of a pool with retain. Node is
 	// then [v1alpha1.NodeRetained], wherever the address is attached.
 	Retained *Retained `json:"retained,omitempty"`
@@ -41,6 +43,7 @@ func BlockOf(b v1alpha1.IPBlock) (Block, error) {
 	}
 	block := Block{Name: b.Name, UID: string(b.UID), CIDR: cidr, Node: b.Spec.Node, Pool: b.Spec.Pool, Retained: retainedOf(b, cidr)}
 	block.PodCIDR = b.Labels[v1alpha1.LabelPodCIDR] == "true"
+	block.Deleting = b.DeletionTimestamp != nil
 	for _, owner := range b.OwnerReferences {
 		if owner.Kind == "Node" && owner.Name == b.Spec.Node {
 			block.NodeUID = string(owner.UID)
