@@ -36,7 +36,7 @@ func (a *addition) repeatOrAllocate(tx *lease.Tx, try *attempt) error {
 	a.plan, try.lacks = try.plan, lack{}
 	if held, ok := tx.Lease(a.attachment()); ok {
 		if try.plan.Doubt != nil {
-			if _, _, current := try.plan.Describe(held); !current {
+			if _, current := try.plan.Describe(held); !current {
 				try.lacks.labels = true // The lease may be from a step that the plan lacks.
 				return nil
 			}

@@ -46,7 +46,7 @@ func (a *addition) repeat(tx *lease.Tx, held alloc.Lease, p plan.Plan, request n
 		// and roll back with a DEL that frees a live address.
 		return false, fail(errcode.Attached, "interface %q is already attached with %s; send DEL before another ADD", held.IfName, held.IPs())
 	}
-	held, _, current := p.Describe(held)
+	held, current := p.Describe(held)
 	refusal := checkRepeatable(held, request)
 	// A dead lease is not revived where a new one would be better or safer.
 	rebooted := a.Host.Rebooted(held.Bound)

@@ -170,7 +170,7 @@ func (s *NodeState) markRetired(run *DryRun) {
 				plans[pod] = here.outcome(pod, (*selector.Match).SelectBriefly).Plan
 			}
 			if p := plans[pod]; len(p.Steps) > 0 {
-				described, _, current := p.Describe(l.Record)
+				described, current := p.Describe(l.Record)
 				l.setRecord(described)
 				if l.Retired = !current && !l.Recovered; current { // A recovered pod's namespace is not known.
 					break
