@@ -75,7 +75,7 @@ func (c *Controller) deleteOrphan(ctx context.Context, b cluster.BlockRecord) er
 func (c *Controller) serve(ctx context.Context, v view, o offer) error {
 	var won []cluster.BlockRecord
 	for _, claim := range o.claims {
-		if b, exists := v.find(o.node, claim.CIDR); exists && v.isClear(b) {
+		if b, exists := v.find(o.node, claim.CIDR); exists && v.hasWon(b) {
 			won = append(won, b)
 		} else if err := c.client.CreateBlock(ctx, claim); err != nil {
 			return c.reportFailure(ctx, o.node, err)

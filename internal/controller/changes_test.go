@@ -65,6 +65,8 @@ func TestPlanChanges(t *testing.T) {
 	waiting := []cluster.Node{newNode("a")}
 	inherited := confirmed(low)
 	inherited.NodeUID = "earlier"
+	deleting := confirmed(low)
+	deleting.Deleting = true
 
 	for name, tc := range map[string]struct {
 		nodes  []cluster.Node
@@ -83,6 +85,7 @@ func TestPlanChanges(t *testing.T) {
 		"one block serves one Node":    {[]cluster.Node{newNode("a"), newNode("b")}, []cluster.BlockRecord{extra("c", low)}, "offer a [10.0.0.128/25 fd00::/64]; PodCIDRNotAssigned b"},
 		"a deleted Node":               {nil, []cluster.BlockRecord{confirmed(low), extra("a", high)}, "orphan 10.0.0.0/25"},
 		"an earlier Node":              {waiting, []cluster.BlockRecord{inherited}, "offer a [10.0.0.128/25 fd00::/64]; orphan 10.0.0.0/25"},
+		"a block that is deleted":      {waiting, []cluster.BlockRecord{deleting}, "offer a [10.0.0.128/25 fd00::/64]"},
 		"a podCIDR given twice":        {[]cluster.Node{newNode("a", low), newNode("b", low)}, []cluster.BlockRecord{confirmed(low)}, "PodCIDROverlap b"},
 	} {
 		v, err := newView(tc.nodes, tc.blocks)

@@ -82,7 +82,7 @@ func (c *chooser) fromSubnets(n cluster.Node, subnets []selector.Subnet) (cluste
 	usable := slices.DeleteFunc(slices.Clone(subnets), func(s selector.Subnet) bool { return unfit(s) != "" })
 	// Another replica, or an earlier run, may have begun.
 	for _, b := range c.view.blocksOf(n) {
-		if slices.ContainsFunc(usable, func(s selector.Subnet) bool { return c.fits(b, s) }) && c.view.isClear(b) {
+		if slices.ContainsFunc(usable, func(s selector.Subnet) bool { return c.fits(b, s) }) && c.view.hasWon(b) {
 			return b.Block, nil
 		}
 	}

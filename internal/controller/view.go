@@ -87,10 +87,10 @@ func (v view) taken() []netip.Prefix {
 	return append(block.CIDRs(v.all), block.CIDRs(v.podCIDRs)...)
 }
 
-// isClear reports whether a waiting node's block overlaps no other block and
-// no podCIDR.
-func (v view) isClear(b cluster.BlockRecord) bool {
-	return block.Judge(b.Block, v.all).Rival == nil && !slices.ContainsFunc(v.podCIDRs, func(other cluster.Block) bool {
+// hasWon reports whether a waiting node's block is there to stay, and overlaps
+// no other block and no podCIDR.
+func (v view) hasWon(b cluster.BlockRecord) bool {
+	return !b.Deleting && block.Judge(b.Block, v.all).Rival == nil && !slices.ContainsFunc(v.podCIDRs, func(other cluster.Block) bool {
 		return other.Node != b.Node && other.CIDR.Overlaps(b.CIDR)
 	})
 }
