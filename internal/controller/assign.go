@@ -31,7 +31,7 @@ func (c *Controller) assignAll(ctx context.Context, v view) error {
 	if err != nil {
 		return err
 	}
-	services := slices.Concat(c.options.ServiceSubnet, live.ServiceSubnet, retained)
+	services := slices.Concat(c.options.ServiceSubnet, live.ServiceSubnet, live.NodesServiceSubnet(), retained)
 	todo := planChanges(v, pools, services, hosts)
 
 	return errors.Join(

@@ -255,7 +255,14 @@ func TestControllerIsReadyOnceItHasReadTheCluster(t *testing.T) {
 }
 
 func TestControllerKeepsPodCIDRsOutOfTheServiceCIDRs(t *testing.T) {
-	s := newTestbed(t, nodeManifest("a", "")+poolManifest("p", `subnets: [{cidr: 10.96.0.0/16, nodeMaskSize: 24}, {cidr: 10.40.0.0/16, nodeMaskSize: 24}]`))
+	s := newTestbed(t, nodeManifest("a", "")+poolManifest("p", `subnets: [{cidr: 10.96.0.0/16, nodeMaskSize: 24},
+  {cidr: 10.30.0.0/16, nodeMaskSize: 24}, {cidr: 10.40.0.0/16, nodeMaskSize: 24}]`))
+	// The first subnet has the cluster's ServiceCIDR, and the nodes are told to avoid the second.
+	s.Kubectl.Apply(t, `{apiVersion: apps/v1, kind: DaemonSet,
+  metadata: {namespace: kube-system, name: with-services, labels: {app.kubernetes.io/name: ippool-ipam}},
+  spec: {selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}}, spec: {
+    initContainers: [{name: install, image: a, args: [install, --set=serviceSubnet=10.30.0.0/16]}], containers: [{name: agent, image: a}]}}}}`)
+	defer s.Kubectl.Run(t, "delete", "daemonset", "--namespace=kube-system", "with-services")
 	s.startController(t)
 	wantInside(t, s.awaitPodCIDRs(t, "a")[0], "10.40.0.0/16", 24)
 }

@@ -60,6 +60,14 @@ func (l Live) CCE(given kube.CCE) kube.CCE {
 	return kube.CCE{Namespace: cmp.Or(given.Namespace, l.Installed["cceNamespace"]), NodeMaskSize: cmp.Or(given.NodeMaskSize, mask)}
 }
 
+// NodesServiceSubnet works out what install has written on the nodes as ipam.serviceSubnet.
+func (l Live) NodesServiceSubnet() []netip.Prefix {
+	if given, isGiven := l.Installed["serviceSubnet"]; isGiven {
+		return parseCIDRs(given)
+	}
+	return l.ServiceSubnet
+}
+
 func (l *Live) readKubeadm(ctx context.Context, client *kube.Client) error {
 	var stored configMap
 	if err := getConfigMap(ctx, client, metav1.NamespaceSystem, "kubeadm-config", &stored); err != nil {
