@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -30,7 +31,7 @@ func (c *Controller) expireAll(ctx context.Context, v view) error {
 	}
 	due := slices.DeleteFunc(slices.Clone(v.retained), func(b cluster.Block) bool {
 		r := *b.Retained
-		return r.IsAttached() || whyOver(r, pools, time.Now()) == "" && r.Under(pools) == r
+		return b.Deleting || r.IsAttached() || whyOver(r, pools, time.Now()) == "" && r.Under(pools) == r
 	})
 	if len(due) == 0 {
 		return nil
@@ -68,7 +69,7 @@ func whyOver(r cluster.Retained, pools []selector.Pool, now time.Time) string {
 // keeps addresses pays for them.
 func (c *Controller) freeWithoutNamespace(ctx context.Context, v view) error {
 	kept := slices.DeleteFunc(slices.Clone(v.retained), func(b cluster.Block) bool {
-		return b.Retained.IsAttached() || b.Retained.KeptFor == "" || b.Retained.Holder.Namespace == ""
+		return b.Deleting || b.Retained.IsAttached() || b.Retained.KeptFor == "" || b.Retained.Holder.Namespace == ""
 	})
 	if len(kept) == 0 {
 		return nil
@@ -99,7 +100,11 @@ func (c *Controller) listNamespaces(ctx context.Context) (map[string]bool, error
 // free deletes a detached address. That is worth an Event only if it was kept for a pod.
 func (c *Controller) free(ctx context.Context, b cluster.Block, why string) error {
 	r := *b.Retained
-	if err := c.client.DeleteRetained(ctx, r); err != nil || r.KeptFor == "" {
+	switch err := c.client.FreeRetained(ctx, r); {
+	case errors.Is(err, kube.ErrFinalizers):
+		c.log.Warn("cannot free an address yet", slog.String("ip", r.IP.String()), slog.String("reason", why), slog.String("error", err.Error()))
+		return nil
+	case err != nil || r.KeptFor == "":
 		return ignoreChanged(err)
 	}
 	return c.events.postOnBlock(ctx, b, corev1.EventTypeNormal, reasonFreed, fmt.Sprintf("%s is no longer kept for pod %q, because %s", r.IP, r.Holder.Pod(), why))

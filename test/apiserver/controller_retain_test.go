@@ -101,10 +101,15 @@ func TestControllerDetachesAndFreesRetainedAddresses(t *testing.T) {
 		keptFor("no-subnet", "10.63.0.13", 0),
 		changed(keptFor("reused-last", "10.60.0.14", -time.Hour), func(r *cluster.Retained) { r.KeptFor = "" }),
 		changed(keptFor("never-kept", "10.60.0.15", long), func(r *cluster.Retained) { r.KeptFor = "" }),
+		keptFor("finalized", "10.60.0.16", long),
 	)
-	s.startController(t, "--status-only")
-	s.startController(t, "--status-only")
-	steady := []string{"running on well", "of-replaced 1h", "of-rejoined on rejoined", "recent 1h", "raised forever", "reused-last"}
+	setFinalizers := func(list string) {
+		s.Kubectl.Run(t, "patch", "ipblock", "10-60-0-16-32", "--type=merge", `-p={"metadata": {"finalizers": `+list+`}}`)
+	}
+	setFinalizers(`["example.com/audit"]`)
+	defer setFinalizers("null")
+	first, second := s.startController(t, "--status-only"), s.startController(t, "--status-only")
+	steady := []string{"finalized 1h", "running on well", "of-replaced 1h", "of-rejoined on rejoined", "recent 1h", "raised forever", "reused-last"}
 	s.awaitRetainedStates(t, append(steady, "of-tainted on tainted", "of-deleted on deleted")...)
 
 	s.Kubectl.Run(t, "taint", "node", "well", "node.kubernetes.io/unreachable:NoExecute")
@@ -114,6 +119,16 @@ func TestControllerDetachesAndFreesRetainedAddresses(t *testing.T) {
 	s.awaitBlockEvents(t,
 		`detached 10.60.0.3 of pod "default/of-tainted", because Node "tainted" has the taint`, `Node "deleted" has been deleted`, `Node "replaced" has been replaced`,
 		`10.60.0.8 is no longer kept for pod "default/expired"`, `namespace "gone" does not exist`, `there is no pool "gone"`)
+
+	if events := s.Kubectl.Run(t, "get", "events", "--field-selector=involvedObject.name=10-60-0-16-32,reason=AddressFreed", "-o", "name"); strings.TrimSpace(events) != "" {
+		t.Fatalf("an address that a finalizer keeps was reported as freed:\n%s", events)
+	}
+	await.Until(t, "a warning of the finalizer", func() error {
+		if !strings.Contains(first.Log(t)+second.Log(t), "example.com/audit") {
+			return errors.New("neither replica has logged one")
+		}
+		return nil
+	})
 }
 
 // The caches here never show the Node, the pool or the namespace.
