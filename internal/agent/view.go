@@ -61,7 +61,7 @@ func (v nodeView) self() (node cluster.Node, known bool) {
 func (v nodeView) snapshot() (snapshot.Snapshot, error) {
 	node, known := v.self()
 	if !known {
-		return snapshot.Snapshot{}, fmt.Errorf("looking for Node %q: %w; if this node has another name, set ipam.nodeName", v.name, kube.ErrNoNode)
+		return snapshot.Snapshot{}, fmt.Errorf("looking for Node %q: %w; if that name is wrong, set ipam.nodeName", v.name, kube.ErrNoNode)
 	}
 	var blocks []cluster.Block
 	for _, b := range v.blocks.Objects() {
