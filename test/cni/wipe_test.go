@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -264,7 +265,7 @@ func TestWipeWhileACallHoldsTheLock(t *testing.T) {
 	plugin := onOwnHost(t, n.plugin(t, fiveAddresses, `"timeout": "1m"`))
 	mustAdd(t, plugin, podID("first"))
 	// The call takes the store's lock, opens the store, and then waits for this one.
-	networkLock, storeLock := flock.New(n.networkFile("lock")), flock.New(filepath.Join(n.dataDir, "_node", "lock"))
+	networkLock := flock.New(n.networkFile("lock"))
 	must(t, networkLock.Lock())
 	var (
 		call    errgroup.Group
@@ -274,14 +275,15 @@ func TestWipeWhileACallHoldsTheLock(t *testing.T) {
 		stalled, err = plugin.Add(podIn("default", "stalled"))
 		return err
 	})
+	// The kernel marks a process that waits for a lock with an arrow.
+	waiter := regexp.MustCompile(fmt.Sprintf(`-> FLOCK .*:%d `, inodeOf(t, networkLock.Path())))
 	await.Until(t, "the call to wait", func() error {
 		locks, err := os.ReadFile("/proc/locks")
-		if !strings.Contains(string(locks), fmt.Sprintf(":%d ", inodeOf(t, storeLock.Path()))) {
-			return errors.Join(errors.New("the store is not locked"), err)
+		if !waiter.Match(locks) {
+			return errors.Join(errors.New("nobody waits for the network's lock"), err)
 		}
 		return nil
 	})
-	time.Sleep(100 * time.Millisecond)
 	n.wipe(t)
 
 	var given []netip.Addr
