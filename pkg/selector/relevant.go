@@ -13,7 +13,7 @@ import (
 // looks only at the node's labels, so the subset holds for any podCIDRs.
 // Verdicts and warnings cover only the pools that are kept, which include
 // every broken one. The subset also has all the [Set.Gateways] that lie in a
-// subnet from which the node may give retained addresses.
+// flat or retained subnet from which the node may give addresses.
 func Relevant(node Node, pools []Pool) []Pool {
 	set := Compile(pools, Options{})
 	ranked := slices.DeleteFunc(set.pools, func(p *pool) bool { return p.builtin })
@@ -34,9 +34,9 @@ func Relevant(node Node, pools []Pool) []Pool {
 
 	// A network must stay named, or it would fall back on the general pools.
 	named, shown := map[string]bool{}, map[netip.Addr]bool{}
-	retained := retainedSubnets(kept)
+	shared := flatOrRetained(kept)
 	isNewNetwork := func(network string) bool { return !named[network] }
-	isNewGateway := func(ip netip.Addr) bool { return !shown[ip] && retained.Overlaps(iprange.Single(ip)) }
+	isNewGateway := func(ip netip.Addr) bool { return !shown[ip] && shared.Overlaps(iprange.Single(ip)) }
 	var relevant []Pool
 	for i, p := range slices.Concat(kept, rest) {
 		if i < len(kept) || len(p.faults) > 0 || slices.ContainsFunc(p.networks, isNewNetwork) || slices.ContainsFunc(p.gateways(), isNewGateway) {
@@ -52,11 +52,11 @@ func Relevant(node Node, pools []Pool) []Pool {
 	return relevant
 }
 
-func retainedSubnets(pools []*pool) iprange.Set {
+func flatOrRetained(pools []*pool) iprange.Set {
 	var cidrs []netip.Prefix
 	for _, p := range pools {
 		for _, s := range p.subnets {
-			if s.Retained {
+			if s.Gateway.IsValid() || s.Retained {
 				cidrs = append(cidrs, s.CIDR)
 			}
 		}

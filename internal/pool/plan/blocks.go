@@ -18,6 +18,7 @@ import (
 // addBlocks adds the blocks that the node holds in a subnet, and whether it
 // may claim more.
 func (d draft) addBlocks(need *Need, s selector.Subnet) {
+	s = d.planner.withoutOtherGateways(s)
 	conf, local := d.conf, d.local
 	bridge := d.bridgeSubnets(need)
 	fitsBridge := func(bits int) bool { return len(bridge) == 0 || FitsBridge(s, bits, bridge[0]) }
@@ -60,6 +61,18 @@ func (d draft) addBlocks(need *Need, s selector.Subnet) {
 	if !used.isEmpty() {
 		need.Obstacles = append(need.Obstacles, NewObstacle(Unusable, s, Avoids(s, used)))
 	}
+}
+
+// withoutOtherGateways keeps a flat subnet from giving a pod the gateway of one that overlaps it.
+func (p *Planner) withoutOtherGateways(s selector.Subnet) selector.Subnet {
+	if !s.Gateway.IsValid() {
+		return s
+	}
+	others := p.gateways().Within(netipx.RangeOfPrefix(s.CIDR)).Without(iprange.Of(iprange.Single(s.Gateway)))
+	if len(others) > 0 {
+		s.Allowed = iprange.Set(s.Allowed.Ranges()).Without(others).IPSet()
+	}
+	return s
 }
 
 // Avoids says what a subnet does about the addresses in it that are in use as

@@ -140,6 +140,7 @@ func (n *Node) Keeps(b cluster.Block, local Local) (selector.Subnet, bool) {
 	if !used {
 		return s, false
 	}
+	s = n.planner.withoutOtherGateways(s)
 	u, _ := local.inUse(s) // What could not be read is no reason to return a block.
 	return Avoiding(s, u.prefixes()), CanServe(n.planner.conf, Avoiding(s, n.inBlock(u, s, b.CIDR).prefixes()), b.CIDR)
 }

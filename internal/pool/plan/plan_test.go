@@ -104,6 +104,26 @@ func TestSubnetsWithBlocks(t *testing.T) {
 	}
 }
 
+func TestAFlatBlockGivesNoGatewayOfAPoolForOtherNodes(t *testing.T) {
+	n, err := newNode(t, `"podSubnet": "none"`, "10.244.1.0/24", selector.Relevant(selector.Node{}, poolsOf(t,
+		"p priority: 1, subnets: [{cidr: 10.50.0.0/24, nodeMaskSize: 30, gateway: 10.50.0.1}]",
+		"twin nodeSelector: gpu, subnets: [{cidr: 10.50.0.0/24, nodeMaskSize: 30, gateway: 10.50.0.9}]"))...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	gateway, held := netip.MustParseAddr("10.50.0.9"), blockOf("p", "10.50.0.8/30")
+	need := n.Plan(selector.Workload{}, plan.Local{Blocks: []cluster.Block{held}}).Steps[0].Needs[0]
+	if got, want := fmt.Sprint(need.Ranges[0].Usable()), "[10.50.0.8-10.50.0.8 10.50.0.10-10.50.0.11]"; got != want {
+		t.Errorf("the block gives %s, want %s", got, want)
+	}
+	if need.Claimable[0].Allowed.Contains(gateway) {
+		t.Errorf("the node may claim a block for the sake of %s", gateway)
+	}
+	if _, kept := n.Keeps(blockOf("p", "10.50.0.9/32"), plan.Local{}); kept {
+		t.Errorf("the node keeps a block that has only %s", gateway)
+	}
+}
+
 func TestRequestBeforeTheFirstBlockSaysSo(t *testing.T) {
 	step := mustNode(t, `"podSubnet": "none"`, "priority: 1, subnets: [{cidr: 10.50.0.0/16, nodeMaskSize: 26}]").Plan(selector.Workload{}, plan.Local{}).Steps[0]
 	_, err := step.Wants(netconf.Request{IPs: []netip.Addr{netip.MustParseAddr("10.50.0.9")}})

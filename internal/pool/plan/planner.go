@@ -24,7 +24,7 @@ type Planner struct {
 	spanning []netip.Prefix // see Plan
 	// groups is lazy, as only a node that holds blocks needs it.
 	groups func() namespaceGroups
-	// gateways is lazy, as only a pool with retain needs it.
+	// gateways is lazy, as only a flat or retained subnet needs it.
 	gateways func() iprange.Set
 }
 
