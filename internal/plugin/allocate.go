@@ -80,7 +80,7 @@ func (a *addition) allocate(tx *lease.Tx, try *attempt) error {
 		a.poolRoutes = step.Routes
 		a.lease, err = tx.Allocate(alloc.Lease{Attachment: a.attachment(), Pod: a.pod, Netns: a.netns}, wants, policy)
 		if taken, ok := errors.AsType[*alloc.TakenError](err); ok {
-			return refuseTaken(request, taken)
+			return a.refuseTaken(request, taken)
 		}
 		full, ok := errors.AsType[*alloc.FullError](err)
 		if !ok {
@@ -90,13 +90,12 @@ func (a *addition) allocate(tx *lease.Tx, try *attempt) error {
 	}
 }
 
-// refuseTaken leaves out the container of a holder that is a pod, to keep the error short.
-func refuseTaken(request netconf.Request, taken *alloc.TakenError) error {
+func (a *addition) refuseTaken(request netconf.Request, taken *alloc.TakenError) error {
 	cause := taken.Error()
-	if pod := taken.Holder.Pod; pod.Name != "" {
-		cause = fmt.Sprintf("address %s is held by pod %q on network %q", taken.IP, pod.Namespace+"/"+pod.Name, taken.Holder.Network)
+	if taken.Holder.Network != "" {
+		cause = fmt.Sprintf("address %s %s", taken.IP, plan.HeldBy(taken.Holder, a.conf.Name))
 	}
-	return &plan.RequestError{Origin: cmp.Or(request.Origin, "the pod's retained address"), Problem: fmt.Sprintf(
+	return &plan.RequestError{Origin: cmp.Or(request.Origin, "the pod's retained address"), Held: true, Problem: fmt.Sprintf(
 		"%s; ask for another, or if that holder is gone run \"ippoolctl release %s\" on the node", cause, taken.IP)}
 }
 

@@ -141,19 +141,16 @@ func claimable(err error) (plan.Need, bool) {
 
 // withOutage tells an operator who has fixed the cluster why err persists.
 func withOutage(err, outage error) error {
-	if outage == nil || strings.Contains(err.Error(), outage.Error()) {
+	refusal, refused := errors.AsType[*plan.RequestError](err)
+	if outage == nil || refused && refusal.Held || strings.Contains(err.Error(), outage.Error()) {
 		return err
 	}
-	reason := plan.Reason{Cause: err.Error()}
-	if shortage, ok := errors.AsType[*plan.ShortageError](err); ok {
-		reason = shortage.Reason()
-	}
-	return fail(errcode.Of(err), "%s", duringOutage(reason, outage))
+	return fail(errcode.Of(err), "%s", duringOutage(err.Error(), outage))
 }
 
-// duringOutage gives the outage in place of the reason's fix, as the node sees
-// no change to the cluster until the outage ends.
-func duringOutage(reason plan.Reason, outage error) string {
-	reason.Fix, reason.More = "", ""
-	return fmt.Sprintf("%s; this used a cached copy of the pools (%v)", reason, outage)
+// duringOutage gives the outage in place of a message's fix, as the node sees no
+// change to the cluster until the outage ends. ippoolctl status has both in full.
+func duringOutage(message string, outage error) string {
+	cause, _, _ := strings.Cut(message, "; ")
+	return fmt.Sprintf(`%s; this used a cached copy of the pools (%s); see "ippoolctl status"`, cause, snapshot.Gist(outage))
 }

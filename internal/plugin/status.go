@@ -46,11 +46,11 @@ func (c *call) awaitNode(ctx context.Context, conf *netconf.Config) error {
 	if err != nil || isReady(conf, snap) {
 		return err
 	}
-	reason := plan.AwaitingPodCIDR(snap.Node.Name)
+	message := plan.AwaitingPodCIDR(snap.Node.Name).String()
 	if snap.Outage != nil {
-		return errors.New(duringOutage(reason, snap.Outage))
+		message = duringOutage(message, snap.Outage)
 	}
-	return errors.New(reason.String())
+	return errors.New(message)
 }
 
 func isReady(conf *netconf.Config, s snapshot.Snapshot) bool {

@@ -83,7 +83,7 @@ func (f *finder) requested(ctx context.Context) (netip.Addr, *cluster.Retained, 
 	case err != nil:
 		return ip, nil, err
 	case live:
-		return ip, nil, f.want.Refuse("is held by "+l.Holder(), "--force")
+		return ip, nil, f.want.Refuse(plan.HeldBy(l, f.Holder.Network), "--force")
 	case !found:
 		return ip, nil, nil
 	case r == nil:

@@ -43,6 +43,8 @@ func (r Record) Fallback(now alloc.Instant, maxStale time.Duration) *Snapshot {
 type RefreshError struct {
 	At      alloc.Instant `json:"at"`
 	Message string        `json:"message"`
+	// Gist is the result of [Gist]. Earlier releases record none.
+	Gist string `json:"gist,omitempty"`
 	// Hung says that it took all the time it was given.
 	Hung bool `json:"hung,omitempty"`
 	// Patient says that it was given nearly all of its call's time, and not just a brief wait.

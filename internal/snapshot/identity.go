@@ -12,9 +12,9 @@ import (
 
 var (
 	// ErrOtherMachine is wrapped by the error of a machine that is not its Node.
-	ErrOtherMachine = errors.New("this machine gives no addresses")
+	ErrOtherMachine = errors.New("this machine has rebooted or was cloned")
 	// ErrRevoked is wrapped by the error of a node whose Node may have been deleted.
-	ErrRevoked = errors.New("the API server refuses this node's token (401)")
+	ErrRevoked = errors.New("this node's token is refused (401)")
 )
 
 // CheckMachine fails if the Node's kubelet runs under another boot ID, as it
@@ -24,7 +24,7 @@ func (s Snapshot) CheckMachine(bootID string) error {
 		return nil
 	}
 	return fmt.Errorf("%w, as Node %q reports another boot ID; after a reboot this passes by itself; "+
-		"if the disk was cloned, run \"ippoolctl install --node-name NAME\" with this machine's credentials", ErrOtherMachine, s.Node.Name)
+		"on a clone, run \"ippoolctl install --node-name NAME\" with its own credentials", ErrOtherMachine, s.Node.Name)
 }
 
 // asRevocation recognizes the only sign that a node gets of its Node's

@@ -133,7 +133,8 @@ func (a *API) serveStale(cause error) (Snapshot, error) {
 	record := a.cache.read()
 	snapshot := a.fallback(record)
 	switch {
-	case record.Snapshot == nil:
+	// Waiting does not end a refusal, so the snapshot's age would only distract from its fix.
+	case record.Snapshot == nil, snapshot == nil && isRefusal(cause):
 		return Snapshot{}, fmt.Errorf("%w: %w", ErrUnavailable, cause)
 	case record.Snapshot.Taken.Boot != a.now().Boot:
 		return Snapshot{}, fmt.Errorf("%w, and this boot has no snapshot: %w", ErrUnavailable, cause)
@@ -155,6 +156,7 @@ func (a *API) store(snapshot Snapshot, failure error, patient bool) error {
 	record.Failure = &RefreshError{
 		At:         a.now(),
 		Message:    failure.Error(),
+		Gist:       Gist(failure),
 		Hung:       errors.Is(failure, context.DeadlineExceeded),
 		Patient:    patient,
 		Credential: a.credential(),

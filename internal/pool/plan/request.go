@@ -15,10 +15,28 @@ import (
 type RequestError struct {
 	Origin  string
 	Problem string
+	// Held says that a lease on this node has the address, whatever the pools say.
+	Held bool
 
 	// describe stands in for a Problem that takes too long to write while the
 	// lease store is locked.
 	describe func() string
+}
+
+// HeldBy completes the sentence "the address ..." for a request on a network. It is
+// shorter than [alloc.Lease.Holder], as the error must also say what to do.
+func HeldBy(l alloc.Lease, network string) string {
+	holder := "an unknown owner"
+	switch {
+	case l.Pod.Name != "":
+		holder = fmt.Sprintf("pod %q", l.Pod.Namespace+"/"+l.Pod.Name)
+	case l.ContainerID != "":
+		holder = fmt.Sprintf("container %.13q", l.ContainerID)
+	}
+	if l.Network != network {
+		holder += fmt.Sprintf(" on network %q", l.Network)
+	}
+	return "is held by " + holder
 }
 
 func (e *RequestError) Error() string {

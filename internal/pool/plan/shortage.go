@@ -44,7 +44,13 @@ func (e *ShortageError) Shortage() Shortage {
 	return NothingUsable
 }
 
-func (e *ShortageError) Error() string { return e.Reason().String() }
+func (e *ShortageError) Error() string {
+	// The text of an outage ends in another error, which needs the room.
+	if outages := e.obstacles(Outage); len(outages) > 0 {
+		return fmt.Sprintf("pool %q %s", outages[0].Pool, outages[0].Text)
+	}
+	return e.Reason().String()
+}
 
 const seeStatus, seeExplain = `see "ippoolctl status"`, `see "ippoolctl explain"`
 
