@@ -90,7 +90,7 @@ func (c *Client) FreeRetained(ctx context.Context, r cluster.Retained) error {
 		return asChanged(err)
 	}
 	if len(left.Finalizers) > 0 {
-		return fmt.Errorf("the deleted IPBlock %q %w %q; if that lasts, remove them", left.Name, ErrFinalizers, left.Finalizers)
+		return fmt.Errorf("IPBlock %q is being deleted, and %w %q; if that lasts, remove them", left.Name, ErrFinalizers, left.Finalizers)
 	}
 	return nil
 }

@@ -84,8 +84,9 @@ func (c *Claim) take(ctx context.Context, want plan.RetainedWant, i int) error {
 		return &AttachedError{Address: r, Here: true}
 	}
 	c.Kept = c.Kept || r.KeptFor != ""
-	if !slices.ContainsFunc(want.Subnets, func(s selector.Subnet) bool { return s.Pool == r.Pool && s.Allowed.Contains(r.IP) }) {
-		// Another pool has the subnet now, and a block's pool cannot change.
+	samePool := slices.ContainsFunc(want.Subnets, func(s selector.Subnet) bool { return s.Pool == r.Pool && s.Allowed.Contains(r.IP) })
+	// A block's pool cannot change, and a block that is being deleted would vanish under the pod.
+	if !samePool || r.Deleting {
 		return c.replace(ctx, want, r)
 	}
 	r.Attachment, r.Released, r.KeptFor = c.attachment, time.Time{}, c.keptFor(r.Pool)

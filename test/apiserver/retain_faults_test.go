@@ -19,7 +19,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/containernetworking/cni/pkg/types"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/kube"
@@ -379,15 +378,17 @@ func retainAttachesNothingThatIsBeingDeleted(t *testing.T, b retainBed) {
 	b.del(t, node, pod)
 	// No garbage collector runs here, so this deletion stays under way.
 	b.Kubectl.Run(t, "delete", block, "--cascade=foreground", "--wait=false")
+	wantWait(t, node, pod, "being deleted", metav1.FinalizerDeleteDependents)
+
+	// The policy stops an earlier release, which does not look.
+	client := admissionClient(t, node.kubeconfig)
 	await.Until(t, "the policy to take effect", func() error {
-		_, err := node.Add(pod)
-		if err == nil {
-			b.del(t, node, pod)
-			return errors.New("the address was attached")
-		}
-		cnitest.WantError(t, err, types.ErrTryAgainLater, "being deleted")
-		return nil
+		r := b.addresses(t)[0]
+		r.Attachment.Node = node.name
+		_, err := client.UpdateRetained(t.Context(), r)
+		return wantMention(err, "being deleted")
 	})
+	b.detachAll(t)
 	b.Kubectl.Run(t, "patch", block, "--type=merge", "-p", `{"metadata": {"finalizers": null}}`)
 	await.Until(t, "the address to be made anew", func() error {
 		_, err := node.Add(pod)

@@ -52,6 +52,8 @@ type Retained struct {
 	Pool    string     `json:"pool"`
 	Holder  Holder     `json:"holder"`
 	Version string     `json:"-"`
+	// Deleting is as in [Block].
+	Deleting bool `json:"-"`
 
 	// Attachment is zero while the address is detached.
 	Attachment v1alpha1.Attachment `json:"attachment,omitzero"`
@@ -71,7 +73,7 @@ func retainedOf(b v1alpha1.IPBlock, cidr netip.Prefix) *Retained {
 	}
 	r := &Retained{
 		IP: cidr.Addr(), Pool: b.Spec.Pool, Version: b.ResourceVersion, KeptFor: b.Status.KeptFor, Verified: b.Status.Verified,
-		Holder: Holder{Name: holder.Pod, Network: holder.Network, Interface: holder.Interface},
+		Holder: Holder{Name: holder.Pod, Network: holder.Network, Interface: holder.Interface}, Deleting: b.DeletionTimestamp != nil,
 	}
 	if namespace, name, ok := strings.Cut(holder.Pod, "/"); ok {
 		r.Holder.Namespace, r.Holder.Name = namespace, name
