@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/ippool-ipam/ippool-ipam/internal/fsutil/atomicfile"
+	"github.com/ippool-ipam/ippool-ipam/internal/fsutil/textfile"
 )
 
 const (
@@ -52,6 +53,29 @@ type job struct {
 	Report
 	dryRun    bool
 	committed int
+	// basis has, by path, the text that the changes were worked out from.
+	basis map[string]string
+}
+
+// basedOn makes a commit fail unless a file still has the text, which is empty
+// for a missing file. A network's provider does not take our lock, and may write
+// its file while we wait for the API server.
+func (j *job) basedOn(path, text string) {
+	if j.basis == nil {
+		j.basis = map[string]string{}
+	}
+	if _, known := j.basis[path]; !known {
+		j.basis[path] = text
+	}
+}
+
+func (j *job) checkBasis() error {
+	for path, was := range j.basis {
+		if now, _ := textfile.Read(path, maxConfSize); string(now) != was {
+			return fmt.Errorf("another program has just changed %q, so it was not overwritten; run the command again", path)
+		}
+	}
+	return nil
 }
 
 func (j *job) notef(format string, args ...any) {
@@ -84,12 +108,22 @@ func (j *job) remove(path string) {
 // commit makes the changes collected since the last commit, in their order.
 func (j *job) commit() error {
 	for ; j.committed < len(j.Changes) && !j.dryRun; j.committed++ {
-		c := j.Changes[j.committed]
-		if err := c.apply(); err != nil {
+		if err := j.commitOne(j.Changes[j.committed]); err != nil {
 			j.Changes = j.Changes[:j.committed]
-			return fmt.Errorf("cannot %s %q: %w; fix that and run the command again", c.Action, c.Path, err)
+			return err
 		}
 	}
+	return nil
+}
+
+func (j *job) commitOne(c Change) error {
+	if err := j.checkBasis(); err != nil {
+		return err
+	}
+	if err := c.apply(); err != nil {
+		return fmt.Errorf("cannot %s %q: %w; fix that and run the command again", c.Action, c.Path, err)
+	}
+	delete(j.basis, c.Path)
 	return nil
 }
 

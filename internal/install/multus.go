@@ -126,7 +126,7 @@ func (j *job) setCopies(l Layout, text []byte, wanted func(copied document) bool
 	}
 	ipam := source.get("ipam|@ugly").Raw
 	for _, file := range j.multusFiles(l) {
-		changed := false
+		was, changed := string(file.Bytes()), false
 		for i, delegate := range file.Delegates {
 			copied, err := parseDocument([]byte(delegate))
 			if err != nil || sameJSON(copied.get("ipam").Raw, ipam) || !wanted(copied) {
@@ -141,6 +141,7 @@ func (j *job) setCopies(l Layout, text []byte, wanted func(copied document) bool
 			changed = true
 		}
 		if changed {
+			j.basedOn(file.path, was)
 			j.write(file.path, file.Bytes(), file.mode)
 		}
 	}

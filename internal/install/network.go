@@ -60,6 +60,7 @@ func (l Layout) noteDataDirs(j *job, t target, conf *netconf.Config, snap snapsh
 }
 
 func (j *job) writeNetwork(l Layout, t target, text []byte, installed record) error {
+	j.basedOn(l.conf(t.name), string(t.onDisk))
 	if t.onHostLocal {
 		j.write(l.backup(t.name), t.onDisk, privateMode)
 	}

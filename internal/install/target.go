@@ -57,7 +57,7 @@ func (t Template) document() (document, error) {
 // A target is the file to install into.
 type target struct {
 	name string
-	// onDisk is the file as it is now, or nil.
+	// onDisk is the file as it was read, or nil.
 	onDisk []byte
 	// base is what the settings go into.
 	base document
@@ -145,6 +145,7 @@ func (l Layout) readTarget(name string, installed record) (t target, err error) 
 	} else if err != nil {
 		return target{}, err
 	}
+	t.onDisk = []byte(t.base.text)
 	if t.onHostLocal = !t.base.isOurs(); !t.onHostLocal {
 		original := l.original(name)
 		t.base.revertSettings(installed[name], original)
@@ -153,10 +154,11 @@ func (l Layout) readTarget(name string, installed record) (t target, err error) 
 			t.base.revertCapability(original)
 		}
 	}
-	if t.onDisk, err = os.ReadFile(l.conf(name)); err != nil {
+	raw, err := os.ReadFile(l.conf(name))
+	if err != nil {
 		return target{}, err
 	}
-	return t, conflist.CheckEncoding(l.conf(name), t.onDisk)
+	return t, conflist.CheckEncoding(l.conf(name), raw)
 }
 
 // original returns a file as it was before the switch, if that is known.

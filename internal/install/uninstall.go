@@ -111,6 +111,7 @@ func (un Uninstaller) revertNetworks(ctx context.Context, j *job) (networks []ne
 // created it and neither pods nor Multus need it.
 func (un Uninstaller) revertNetwork(ctx context.Context, j *job, name string, d document, settings Settings) error {
 	path, base := un.conf(name), d.base()
+	j.basedOn(path, d.text)
 	leases, err := liveLeases(ctx, base)
 	if err != nil {
 		return err
