@@ -17,7 +17,7 @@ import (
 type Room struct {
 	// Used are attached or kept, or lie in a node's block.
 	Used, Free uint64
-	// statefulOnly says that all used addresses belong to pods of StatefulSets.
+	// statefulOnly says that pods of StatefulSets have addresses in it, and nothing else has.
 	statefulOnly bool
 }
 
@@ -30,7 +30,7 @@ func (d *DryRun) RoomIn(s selector.Subnet) Room {
 		s.NodeMaskSize, s.Gateway = s.CIDR.Addr().BitLen(), plan.RetainedRange(s).Gateway
 		held := d.unexpiredIn(s.CIDR)
 		room.Used, room.Free = block.Count(s, block.CIDRs(held))
-		room.statefulOnly = !slices.ContainsFunc(held, func(b cluster.Block) bool { return b.Retained == nil || b.Retained.KeptFor == "" })
+		room.statefulOnly = len(held) > 0 && !slices.ContainsFunc(held, func(b cluster.Block) bool { return b.Retained == nil || b.Retained.KeptFor == "" })
 		d.rooms[key] = room
 	}
 	return room
@@ -64,14 +64,22 @@ func (d *DryRun) retainRefusals(node cluster.Node, o Outcome) (refusals []plan.O
 
 // Health returns the findings of an outcome for a report that asks about no
 // particular pod. There a pool that StatefulSets fill exactly is only a note: it
-// has no address for a further pod, but there may never be one.
+// has no address for a further pod, but there may never be one. It stays an error
+// if ordinary pods need the pool too.
 func (d *DryRun) Health(o Outcome) (found finding.List) {
 	shortage, ok := errors.AsType[*plan.ShortageError](o.Err)
 	if !ok || len(shortage.Misses) == 0 || slices.ContainsFunc(shortage.Misses, d.isFault) {
 		return o.Findings()
 	}
+	// A selector such as !legacy singles out no pod: it takes nearly all.
+	unlabelled := d.Ordinary()
+	unlabelled.PodLabels, unlabelled.NamespaceLabels = selector.LabelsOf(nil), selector.LabelsOf(nil)
+	forAll := d.on(*d.nodes[o.Node]).outcome(unlabelled, (*selector.Match).SelectBriefly).Plan.Steps
 	for _, miss := range shortage.Misses {
 		for _, x := range miss.Need.Obstacles {
+			if slices.ContainsFunc(forAll, func(step plan.Step) bool { return slices.Contains(step.Pools, x.Pool) }) {
+				return o.Findings()
+			}
 			found.Add(finding.Note, finding.PoolFull, "pool/"+x.Pool,
 				"StatefulSets hold every address of its subnet %s, so no further pod gets one; add a subnet before you add a replica", x.Subnet)
 		}
@@ -79,20 +87,12 @@ func (d *DryRun) Health(o Outcome) (found finding.List) {
 	return found
 }
 
-// isFault is false if a step has only subnets that StatefulSets have filled, in
-// pools that ordinary pods do not need.
+// isFault is false if a step has only subnets that StatefulSets have filled.
 func (d *DryRun) isFault(miss plan.Miss) bool {
 	return miss.Need == nil || len(miss.Need.Ranges) > 0 || len(miss.Need.Obstacles) == 0 ||
 		slices.ContainsFunc(miss.Need.Obstacles, func(x plan.Obstacle) bool {
-			return x.Kind != plan.Exhausted || !d.rooms[subnetKey{pool: x.Pool, cidr: x.Subnet}].statefulOnly || !d.selectsPods(x.Pool)
+			return x.Kind != plan.Exhausted || !d.rooms[subnetKey{pool: x.Pool, cidr: x.Subnet}].statefulOnly
 		})
-}
-
-// selectsPods reports whether a pool is only for some of the pods on its nodes.
-func (d *DryRun) selectsPods(pool string) bool {
-	return slices.ContainsFunc(d.objects.Pools, func(p selector.Pool) bool {
-		return p.Name == pool && (len(p.Spec.Namespaces)+len(p.Spec.Networks) > 0 || cluster.UsesLabels(p))
-	})
 }
 
 // AttachedHere returns the retained addresses that the cluster has attached to
