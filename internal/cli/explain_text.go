@@ -76,7 +76,7 @@ func printPools(p *terminal.Printer, pools []explain.Pool) {
 			Tail:  []terminal.Span{verdictStyles[pool.Verdict].Of("%s", pool.Reason)},
 		})
 	}
-	p.Table([]string{"POOL", "PRIORITY", "SELECTOR", "VERDICT"}, rows)
+	p.Table([]string{"POOL", "PRIORITY", "NODE SELECTOR", "VERDICT"}, rows)
 	for _, pool := range pools {
 		if len(pool.Notes) > 0 && pool.Verdict != selector.SelectorMismatch {
 			p.Line()
@@ -110,6 +110,9 @@ func printTier(p *terminal.Printer, t explain.Tier) {
 	}
 	for _, r := range t.Retained {
 		p.Linef("  retains  %s%s: single addresses via %s, %d free in the cluster", r.Subnet, of(r.Pool), r.Gateway, r.Free)
+	}
+	for _, l := range t.Limited {
+		p.Line(terminal.Yellow.Of("  limited  "), terminal.Plain.Of("%s%s %s", l.Subnet, of(l.Pool), l.Text))
 	}
 	for _, d := range t.Dropped {
 		p.Line(terminal.Yellow.Of("  dropped  "), terminal.Plain.Of("%s%s %s", d.Subnet, of(d.Pool), d.Text))

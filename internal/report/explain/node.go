@@ -164,7 +164,11 @@ func tierOf(run *report.DryRun, step plan.Step) Tier {
 		}
 	}
 	for _, s := range step.Subnets {
-		if s.Dropped == selector.OtherZone && !drawsOn(step, s.Pool, s.CIDR) {
+		// A pool may list one subnet for several zones.
+		alsoForThisZone := func(other selector.Subnet) bool {
+			return other.Pool == s.Pool && other.CIDR == s.CIDR && other.Dropped != selector.OtherZone
+		}
+		if s.Dropped == selector.OtherZone && !slices.ContainsFunc(step.Subnets, alsoForThisZone) {
 			t.Dropped = append(t.Dropped, plan.NewObstacle(plan.Unusable, s, "is only for zone "+s.Zone))
 		}
 	}
