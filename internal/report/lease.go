@@ -127,7 +127,21 @@ func (s *NodeState) ReadLeases(ctx context.Context) error {
 	if run := s.DryRun(); run != nil {
 		s.markRetired(run)
 	}
+	s.placeInPodCIDRs()
 	return err
+}
+
+// placeInPodCIDRs completes the addresses from host-local that no plan has a range for.
+func (s *NodeState) placeInPodCIDRs() {
+	self, _ := s.Self.Parse() // The dry run reports an unreadable podCIDR.
+	for _, l := range s.Leases {
+		for i, a := range l.Addresses {
+			j := slices.IndexFunc(self.PodCIDRs, func(p netip.Prefix) bool { return p.Contains(a.IP) })
+			if j >= 0 && !a.Subnet.IsValid() {
+				l.Addresses[i].Subnet, l.Addresses[i].Pool = self.PodCIDRs[j], selector.DefaultPool
+			}
+		}
+	}
 }
 
 // HasRoom is the node's [DryRun.HasRoom], once its leases have been read.

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"encoding/binary"
 	"net/netip"
 	"slices"
@@ -17,7 +18,7 @@ import (
 // A Range is addresses of one pool in one subnet, and how they are used.
 type Range struct {
 	Pool string `json:"pool,omitempty"`
-	// Subnet is absent for retired addresses that host-local gave out.
+	// Subnet is absent for retired addresses that host-local gave outside the podCIDRs.
 	Subnet  netip.Prefix `json:"subnet,omitzero"`
 	Gateway netip.Addr   `json:"gateway,omitzero"`
 	Role    Role         `json:"role"`
@@ -184,8 +185,9 @@ func retired(current alloc.Want, leases []report.Lease) (ranges []Range) {
 			}
 			i := slices.IndexFunc(ranges, func(row Range) bool { return row.Pool == a.Pool && row.Subnet == a.Subnet })
 			if i < 0 {
-				i, ranges = len(ranges), append(ranges, Range{Pool: a.Pool, Subnet: a.Subnet, Gateway: a.Gateway, Role: Retired})
+				i, ranges = len(ranges), append(ranges, Range{Pool: a.Pool, Subnet: a.Subnet, Role: Retired})
 			}
+			ranges[i].Gateway = cmp.Or(ranges[i].Gateway, a.Gateway) // host-local records none.
 			held := Usage{Total: 1, Used: 1}
 			if l.State == report.Dead {
 				held = Usage{Total: 1, Dead: 1}
