@@ -9,6 +9,7 @@ import (
 	"github.com/ippool-ipam/ippool-ipam/internal/cli/terminal"
 	"github.com/ippool-ipam/ippool-ipam/internal/report/status"
 	"github.com/ippool-ipam/ippool-ipam/internal/report/usage"
+	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
 
 // These limit the lists in the text output. The JSON has every item.
@@ -55,8 +56,11 @@ func printUsageTable(p *terminal.Printer, pools []usage.Pool) {
 			priority = ""
 		}
 		for _, c := range orNoFamily(pool.Families) {
-			cells := []string{pool.Name, priority, string(pool.State), strconv.Itoa(pool.MatchingNodes)}
-			rows = append(rows, countRow(p, cells, c, pool.State != usage.Deleted))
+			state, hasTotal := string(pool.State), pool.State != usage.Deleted
+			if isOutranked(pool, c) {
+				state, hasTotal = "Outranked", false
+			}
+			rows = append(rows, countRow(p, []string{pool.Name, priority, state, strconv.Itoa(pool.MatchingNodes)}, c, hasTotal))
 		}
 	}
 	p.Table([]string{"POOL", "PRIORITY", "STATUS", "NODES", "FAMILY", "USED", "TOTAL", "USAGE"}, rows)
@@ -83,7 +87,9 @@ func printUsageByNode(p *terminal.Printer, pool usage.Pool) {
 			if node.Full {
 				full = "yes"
 			}
-			rows = append(rows, countRow(p, []string{node.Name, full, firstFew(subnets, mostSubnets, ",")}, c, !pool.Retains && pool.State != usage.Deleted))
+			outranked := !node.Full && c.Free() == 0 && (pool.Name == selector.DefaultPool || isOutranked(pool, pool.Families.Tightest()))
+			hasTotal := !pool.Retains && pool.State != usage.Deleted && !outranked
+			rows = append(rows, countRow(p, []string{node.Name, full, firstFew(subnets, mostSubnets, ",")}, c, hasTotal))
 		}
 	}
 	if len(rows) > 0 {
@@ -93,6 +99,12 @@ func printUsageByNode(p *terminal.Printer, pool usage.Pool) {
 	if (pool.State.IsRetired() || pool.Retains) && len(pool.Holders) > 0 {
 		printHolders(p, pool.Name, pool.Holders)
 	}
+}
+
+// isOutranked reports that a pool has no free address in a family, and yet is not full.
+// Higher pools serve its nodes then, and its total is only what older pods still hold.
+func isOutranked(pool usage.Pool, c usage.Count) bool {
+	return pool.State == usage.Available && c.Free() == 0 && (c.Used > 0 || pool.Name == selector.DefaultPool)
 }
 
 func orNoFamily(families usage.Families) usage.Families {
