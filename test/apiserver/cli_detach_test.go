@@ -41,4 +41,11 @@ func TestCLIReleasesARetainedAddressFromAnywhere(t *testing.T) {
 
 	laptop.wantOutput(t, 0, "Freed fd00:60::2, which pod default/db-0 held", "release", "10.60.0.2", "--forget")
 	must(t, s.haveRetainedStates(t, "db-1 on a"))
+
+	setFinalizers := func(list string) {
+		s.Kubectl.Run(t, "patch", "ipblock", "10-60-0-3-32", "--type=merge", "-p", `{"metadata": {"finalizers": `+list+`}}`)
+	}
+	setFinalizers(`["example.com/keep"]`)
+	laptop.wantOutput(t, 1, "10.60.0.3 is not free yet", "release", "10.60.0.3", "--force", "--forget")
+	setFinalizers("null")
 }

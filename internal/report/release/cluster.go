@@ -81,13 +81,16 @@ func (r Request) write(ctx context.Context, client *kube.Client, addresses []clu
 	if r.DryRun {
 		return nil
 	}
+	var lingering []error
 	for _, a := range addresses {
 		if r.Forget {
-			err = client.DeleteRetained(ctx, a)
+			err = client.FreeRetained(ctx, a)
 		} else {
 			_, err = client.UpdateRetained(ctx, a.Detached(time.Now()))
 		}
 		switch {
+		case errors.Is(err, kube.ErrFinalizers):
+			lingering = append(lingering, fmt.Errorf("%s is not free yet: %w", a.IP, err))
 		case errors.Is(err, kube.ErrChanged):
 			return fmt.Errorf("%s has just been released or changed hands; look again", a.IP)
 		case kube.HasStatus(err, http.StatusForbidden):
@@ -96,5 +99,5 @@ func (r Request) write(ctx context.Context, client *kube.Client, addresses []clu
 			return err
 		}
 	}
-	return nil
+	return errors.Join(lingering...)
 }
