@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -113,7 +112,10 @@ func printRanges(p *terminal.Printer, n status.Network) {
 		}
 		pod := selector.Workload{NamespaceLabels: r.NamespaceLabels, PodLabels: r.PodLabels}
 		pod.Namespace, pod.Network = r.Namespace, cmp.Or(r.Network, n.Name)
-		role := strings.TrimSpace(string(r.Role) + " " + report.DescribePod(pod, n.Name))
+		role := string(r.Role)
+		if kind := report.DescribePod(pod, n.Name); kind != "" {
+			role += " for pods " + kind
+		}
 		u := r.Usage
 		row := terminal.Row{Cells: []string{r.Pool, subnet, role, fmt.Sprint(u.Used), fmt.Sprint(u.Free), fmt.Sprint(u.Cooling), fmt.Sprint(u.Dead)}, Tail: usageBar(u)}
 		if r.Retained {

@@ -31,7 +31,7 @@ says if the address is free, retained, a gateway or a Node's.
 
 History comes from the output of the nodes' agents, so it needs the permission to
 get pods/log in kube-system. The exit status is 1 if the holder is unknown because
-that output cannot be read, or does not reach back far enough.`,
+that output cannot be read, does not reach back far enough, or may have a gap.`,
 		Example: `  # Who has this address?
   ippoolctl whois 10.244.1.23
 

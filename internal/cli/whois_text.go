@@ -87,7 +87,7 @@ func describePlace(place whois.Place) string {
 		}
 		return fmt.Sprintf("is in %s, within %s", pools, within)
 	case whois.Withheld:
-		return "is in " + within + ", but no new pod gets it: it is excluded or kept back, or its pool no longer serves there"
+		return fmt.Sprintf(`is in %s, but no new pod gets it; "ippoolctl explain %s" lists the addresses that they get`, within, cmp.Or(place.Node, "NODE"))
 	case whois.Outside:
 	}
 	return "is in no pool, podCIDR or block"

@@ -42,12 +42,15 @@ func (o Outcome) Findings() finding.List {
 		return finding.List{{Severity: finding.Warning, Check: finding.BridgeConflict, Subject: subject, Message: prefix + conflict.String()}}
 	}
 
-	check := finding.NoAddress
+	reason, code := o.Failure()
+	check, message := finding.NoAddress, reason.AboutNode()
 	if conflicts {
 		check = finding.BridgeConflict
+		if strings.HasSuffix(message, conflict.String()) {
+			message = conflict.String() // It is long enough by itself, and the code says that pods fail.
+		}
 	}
-	reason, code := o.Failure()
-	return finding.List{{Severity: finding.Error, Check: check, Subject: subject, Message: prefix + reason.AboutNode(), Code: code}}
+	return finding.List{{Severity: finding.Error, Check: check, Subject: subject, Message: prefix + message, Code: code}}
 }
 
 func (o Outcome) bridgeConflict() (plan.Obstacle, bool) {

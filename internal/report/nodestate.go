@@ -130,7 +130,9 @@ func (s *NodeState) checkMachine(snap snapshot.Snapshot) {
 	f := finding.Finding{Severity: finding.Error, Check: finding.Source, Subject: s.Subject(), Message: err.Error(), Code: errcode.Of(err)}
 	if last := s.Cached.Snapshot; last != nil && last.Taken.Boot == snap.Node.BootID {
 		// On a node that is itself a container, a pod sees another boot ID than the plugin.
-		f.Severity, f.Message = finding.Warning, "unless the plugin sees another boot ID than this command, "+f.Message
+		f.Severity = finding.Warning
+		f.Message = fmt.Sprintf("Node %q reports another boot ID, which is harmless after a reboot or in a container; "+
+			"if the disk was cloned, run \"ippoolctl install --node-name NAME\" with this machine's credentials", snap.Node.Name)
 	}
 	s.Findings = append(s.Findings, f)
 }
@@ -151,20 +153,18 @@ func (s *NodeState) readAllPools(ctx context.Context) {
 }
 
 func outage(conf *netconf.Config, err error, snapshotServes bool) finding.Finding {
-	f := finding.Finding{Severity: finding.Error, Check: finding.Source, Subject: "network/" + conf.Name}
-	switch {
-	case conf.Manifests != "":
-	case errors.Is(err, kube.ErrNoNode):
-		err = fmt.Errorf("%w: %w", snapshot.ErrUnavailable, err)
-	case snapshotServes && errors.Is(err, snapshot.ErrRevoked):
-		err = fmt.Errorf("%w, so extra blocks give no addresses, and other nodes may take them: %w", snapshot.ErrUnavailable, err)
-	case snapshotServes:
-		f.Severity = finding.Warning
-		f.Message = fmt.Sprintf("pods are served from the last snapshot, until it is older than maxStale (%v): %v", conf.MaxStale, err)
-		return f
-	default:
-		err = fmt.Errorf("%w, and no snapshot from this boot is younger than maxStale (%v): %w", snapshot.ErrUnavailable, conf.MaxStale, err)
+	failure := err
+	if conf.Manifests == "" {
+		failure = fmt.Errorf("%w: %w", snapshot.ErrUnavailable, err)
 	}
-	f.Message, f.Code = err.Error(), errcode.Of(err)
+	f := finding.Finding{Severity: finding.Error, Check: finding.Source, Subject: "network/" + conf.Name, Message: failure.Error(), Code: errcode.Of(failure)}
+	switch {
+	case !snapshotServes || errors.Is(err, kube.ErrNoNode):
+	case errors.Is(err, snapshot.ErrRevoked):
+		f.Message = fmt.Sprintf("other nodes may take this node's extra blocks: %v", err)
+	default:
+		f.Severity, f.Code = finding.Warning, 0
+		f.Message = fmt.Sprintf("a snapshot serves pods until maxStale (%v): %v", conf.MaxStale, err)
+	}
 	return f
 }

@@ -114,7 +114,7 @@ func TestCLIExplainsAPod(t *testing.T) {
 	k.retain(t, "10.60.0.2/32", "store/db-0", "a")
 	for i, e := range [][2]string{{"refused", "FailedCreatePodSandBox"}, {"pulling", "FailedCreatePodSandBox"}, {"pulling", "Pulling"}} {
 		k.send(t, kube.Request{Verb: "create", Resource: kube.Resource{APIVersion: "v1", Plural: "events", Namespace: "store"}}, fmt.Sprintf(
-			`{metadata: {generateName: e}, involvedObject: {namespace: store, uid: %q}, reason: %s, message: "no room on\nnet1", lastTimestamp: %q}`,
+			`{metadata: {generateName: e}, involvedObject: {namespace: store, uid: %q}, reason: %s, message: "plugin type=bridge failed (add): no room on\nnet1", lastTimestamp: %q}`,
 			uids[e[0]], e[1], time.Now().Add(time.Duration(i-3)*time.Second).Format(time.RFC3339)))
 	}
 
@@ -128,7 +128,7 @@ func TestCLIExplainsAPod(t *testing.T) {
 		{"unlucky", 1, `shows no address yet.*pool "web" .* has no free IPv4 address.*code 100`},
 		{"pulling", 0, `its sandbox has started`},
 		{"egress", 0, `get IPv4 from egress`},
-		{"refused", 1, `get IPv4 and IPv6 from default.*last failed .*no room on\\nnet1`},
+		{"refused", 1, `get IPv4 and IPv6 from default.*error: pod/store/refused: no room on\\nnet1.*last failed \S+ ago`},
 		{"db-0", 1, `address is still attached to node "a".*release --force 10.60.0.2`},
 		{"db-1", 1, `pool "db" .* has no free IPv4 address.*code 100`},
 		{"orphan", 1, `pod store/orphan is on node "c", which is not in the cluster`},

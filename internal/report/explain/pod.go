@@ -152,8 +152,9 @@ func (s *subject) judgeEvents(now time.Time) {
 	case reasonNoSandbox:
 		// The kubelet and the runtime put some 200 characters before a plugin's own error.
 		_, cause, _ := strings.Cut(s.latest.Message, " failed (add): ")
-		s.add(finding.Error, finding.FailedCall, "its sandbox last failed %s ago: %s",
-			duration.HumanDuration(max(now.Sub(s.latest.LastTimestamp.Time), 0)), cmp.Or(cause, s.latest.Message))
+		s.add(finding.Error, finding.FailedCall, "%s", cmp.Or(cause, s.latest.Message))
+		s.add(finding.Note, finding.FailedCall, "its sandbox last failed %s ago, and the kubelet will try again",
+			duration.HumanDuration(max(now.Sub(s.latest.LastTimestamp.Time), 0)))
 	case reasonPulling:
 		s.add(finding.Note, finding.Unchecked, "its sandbox has started, and the kubelet reports the address once it has pulled the image")
 	}

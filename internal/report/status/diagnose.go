@@ -85,7 +85,7 @@ func (c checker) checkFailures(failures []counters.Failure) {
 		// Another network's settings may be in a NetworkAttachmentDefinition, out of sight.
 		unseen := f.Network != c.Base().Name && f.Code != errcode.Exhausted
 		if unseen || !slices.Contains(foreseen, f.Code) || strings.HasPrefix(f.Message, snapshot.ErrNoLabels.Error()) {
-			c.Findings = append(c.Findings, finding.Finding{Severity: finding.Warning, Check: finding.FailedCall, Subject: f.Subject(), Message: f.Verb + " failed: " + f.Message, Code: f.Code})
+			c.Findings = append(c.Findings, finding.Finding{Severity: finding.Warning, Check: finding.FailedCall, Subject: f.Subject(), Message: f.Message, Code: f.Code})
 		}
 	}
 }

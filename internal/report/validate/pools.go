@@ -46,7 +46,7 @@ func (uses poolUses) add(outcome report.Outcome, unknowable bool) {
 	for _, need := range outcome.Needs() {
 		for _, o := range need.Obstacles {
 			if use := uses[o.Pool]; use.obstacle == "" {
-				use.obstacle = fmt.Sprintf("on node %q, subnet %s %s", outcome.Node, o.Subnet, o.Text)
+				use.obstacle = fmt.Sprintf("subnet %s %s", o.Subnet, o.Text)
 			}
 		}
 	}
