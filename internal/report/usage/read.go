@@ -75,7 +75,7 @@ func ReadPods(ctx context.Context, client *kube.Client, node string, progress fu
 // as far as it bears on usage. The network has a name that no pool can have chosen.
 func Assume(live clusterconfig.Live, objects cluster.Objects) *netconf.Config {
 	conf, _ := report.AssumedFrom(live, objects, "") // A pool that needs the pod subnet says so itself.
-	conf.ServiceSubnet = live.ServiceSubnet
+	conf.ServiceSubnet = live.NodesServiceSubnet()
 	conf.RelaxSizeRules = live.Installed["podSubnetRules"] == "warn"
 	return conf
 }

@@ -11,6 +11,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/ippool-ipam/ippool-ipam/internal/kube/clusterconfig"
 	"github.com/ippool-ipam/ippool-ipam/internal/pool/cluster"
 	"github.com/ippool-ipam/ippool-ipam/internal/report"
 	"github.com/ippool-ipam/ippool-ipam/internal/report/usage"
@@ -179,6 +180,13 @@ func TestTheDefaultPoolHasNoSelectorToFix(t *testing.T) {
 	r := compute(t, func(_ *testing.T, in *usage.Input) { in.Objects.Nodes = []cluster.Node{{Name: "a"}} })
 	if p, _ := r.Pool(selector.DefaultPool); p.State != usage.NoNodes || !strings.Contains(p.Message, "no node has a podCIDR") {
 		t.Errorf("got %+v", p)
+	}
+}
+
+func TestAssumeTakesTheDaemonSetsServiceSubnet(t *testing.T) {
+	conf := usage.Assume(clusterconfig.Live{Installed: map[string]string{"serviceSubnet": "10.96.0.0/12"}}, cluster.Objects{})
+	if got := fmt.Sprint(conf.ServiceSubnet); got != "[10.96.0.0/12]" {
+		t.Errorf("got %s", got)
 	}
 }
 
