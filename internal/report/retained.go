@@ -66,7 +66,7 @@ func (d *DryRun) retainRefusals(node cluster.Node, o Outcome) (refusals []plan.O
 // particular pod. There a pool that StatefulSets fill exactly is only a note: it
 // has no address for a further pod, but there may never be one. It stays an error
 // if ordinary pods need the pool too.
-func (d *DryRun) Health(o Outcome) (found finding.List) {
+func (d *DryRun) Health(node cluster.Node, o Outcome) (found finding.List) {
 	shortage, ok := errors.AsType[*plan.ShortageError](o.Err)
 	if !ok || len(shortage.Misses) == 0 || slices.ContainsFunc(shortage.Misses, d.isFault) {
 		return o.Findings()
@@ -74,7 +74,7 @@ func (d *DryRun) Health(o Outcome) (found finding.List) {
 	// A selector such as !legacy singles out no pod: it takes nearly all.
 	unlabelled := d.Ordinary()
 	unlabelled.PodLabels, unlabelled.NamespaceLabels = selector.LabelsOf(nil), selector.LabelsOf(nil)
-	forAll := d.on(*d.nodes[o.Node]).outcome(unlabelled, (*selector.Match).SelectBriefly).Plan.Steps
+	forAll := d.on(node).outcome(unlabelled, (*selector.Match).SelectBriefly).Plan.Steps
 	for _, miss := range shortage.Misses {
 		for _, x := range miss.Need.Obstacles {
 			if slices.ContainsFunc(forAll, func(step plan.Step) bool { return slices.Contains(step.Pools, x.Pool) }) {

@@ -84,13 +84,14 @@ func TestCLIReportsOnRetainedAddresses(t *testing.T) {
 
 func TestCLIStatusOfAPoolThatAStatefulSetFills(t *testing.T) {
 	s := newTestbed(t, nodeManifest("a", "", "10.244.1.0/24")+
-		poolManifest("db", `networks: [pods], priority: 10, retain: 1h, subnets: [{cidr: 10.60.0.0/30}]`))
+		poolManifest("db", `networks: [storage], priority: 10, retain: 1h, subnets: [{cidr: 10.60.0.0/30}]`))
 	awaitPools(t, s.ControlPlane, 1)
 	root := newOperator(t, "")
 	plugin := root.join(t, s.KubeletKubeconfig(t, "a"), `"podSubnet": "10.244.0.0/16"`)
 	s.storeRetained(t, keptFor("db-0", "10.60.0.2", 0))
 	root.wantOutput(t, 0, "[pool-full]", "status")
 
+	plugin.Config = strings.Replace(plugin.Config, `"pods"`, `"storage"`, 1)
 	_, err := plugin.Add(cnitest.Pod{ID: "one-too-many"})
 	cnitest.WantError(t, err, errcode.Exhausted)
 	wantFindings(t, reportOf[status.Report](t, root, 1, "", "status").Findings, "error no-address node/a 100")

@@ -126,7 +126,7 @@ func (q Question) forNode(run *report.DryRun, pools []selector.Pool, node cluste
 		for i, outcome := range run.Outcomes(node) {
 			if result := resultOf(outcome); i > 0 && !result.equal(n.Result) {
 				n.Others = append(n.Others, Other{outcome.Pod, result})
-				found = append(found, run.Health(outcome)...)
+				found = append(found, run.Health(node, outcome)...)
 			}
 		}
 	}

@@ -91,7 +91,7 @@ func (c checker) checkFailures(failures []counters.Failure) {
 }
 
 func (c checker) checkOutcome(run *report.DryRun, o report.Outcome, failures []counters.Failure) {
-	found := run.Health(o)
+	found := run.Health(c.Self, o)
 	// A full pool is a fault, whoever fills it, once a pod has been turned away.
 	if slices.ContainsFunc(failures, func(f counters.Failure) bool { return f.Code == errcode.Exhausted && f.Network == o.Pod.Network }) {
 		found = o.Findings()

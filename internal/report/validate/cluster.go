@@ -57,7 +57,7 @@ func (c *checker) checkCluster(objects cluster.Objects, discovered clusterconfig
 }
 
 func (c *checker) judge(run *report.DryRun, node cluster.Node, outcome report.Outcome, ordinary, podCIDRsInUse bool) {
-	found := run.Health(outcome)
+	found := run.Health(node, outcome)
 	switch {
 	case len(node.PodCIDRs) > 0 || !ordinary:
 	case outcome.AwaitsPodCIDR():
