@@ -72,9 +72,9 @@ func (b backoff) hit(ctx context.Context, question string) {
 	}
 }
 
-// A turn is the backoff's answer to a call that wants to ask a question. The zero
-// value lets it ask. The call releases the turn once it has recorded its answer.
-type turn struct {
+// A permit is the backoff's answer to a call that wants to ask a question. The zero
+// value lets it ask. The call releases the permit once it has recorded its answer.
+type permit struct {
 	filelock.Lock
 	// While the backoff is on, one call in each period probes, and the others are refused.
 	probes, refused bool
@@ -83,9 +83,9 @@ type turn struct {
 }
 
 // admit decides whether a call may ask the question.
-func (b backoff) admit(ctx context.Context, question string) turn {
+func (b backoff) admit(ctx context.Context, question string) permit {
 	if !b.isOn(question) {
-		return turn{}
+		return permit{}
 	}
 	// Wait for any call that is probing. Its answer may end the backoff, and a
 	// pod must not be refused for an error that is about to go.
@@ -93,21 +93,21 @@ func (b backoff) admit(ctx context.Context, question string) turn {
 	defer cancel()
 	lock, _ := filelock.Exclusive(queueCtx, b.file.Path+"-queue.lock")
 
-	var t turn
+	var p permit
 	b.update(ctx, question, func(m misses) misses {
 		switch age, _ := b.now().Since(m.Last); {
 		case m.Count < missesBeforeBackoff: // The backoff has ended meanwhile.
 		case age < backoffPeriod:
-			t = turn{refused: true, denial: m.Denial}
+			p = permit{refused: true, denial: m.Denial}
 		default:
-			t, m.Last = turn{Lock: lock, probes: true, denial: m.Denial}, b.now()
+			p, m.Last = permit{Lock: lock, probes: true, denial: m.Denial}, b.now()
 		}
 		return m
 	})
-	if !t.probes {
+	if !p.probes {
 		lock.Release()
 	}
-	return t
+	return p
 }
 
 func (b backoff) read() map[string]misses {

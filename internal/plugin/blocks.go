@@ -64,14 +64,14 @@ func isDenial(err error) bool {
 // one may succeed now.
 func (a *addition) standingRefusals(ctx context.Context, blocks block.Manager, need plan.Need) []plan.Obstacle {
 	backoff, question := a.backoff(), subnetsQuestion(need.Claimable)
-	turn := backoff.admit(ctx, question)
-	defer turn.Release()
+	permit := backoff.admit(ctx, question)
+	defer permit.Release()
 	switch {
-	case turn.refused:
-		return refusalsOf(need, turn.denial)
-	case !turn.probes:
+	case permit.refused:
+		return refusalsOf(need, permit.denial)
+	case !permit.probes:
 		return nil
-	case turn.denial != "":
+	case permit.denial != "":
 		backoff.allowOneMiss(ctx, question) // Only a claim can tell whether it is still denied.
 		return nil
 	}

@@ -23,10 +23,10 @@ func (a *addition) readSnapshot(ctx context.Context) (snapshot.Snapshot, error) 
 	backoff, question := a.backoff(), func() string { return snapshotQuestion + api.Fingerprint() }
 	missed := backoff.hasMissed(snapshotQuestion)
 	if missed && !api.CanServe() {
-		turn := backoff.admit(ctx, question())
-		defer turn.Release()
-		if turn.refused {
-			return snapshot.Snapshot{}, fmt.Errorf("%w%s", snapshot.ErrUnavailable, turn.denial)
+		permit := backoff.admit(ctx, question())
+		defer permit.Release()
+		if permit.refused {
+			return snapshot.Snapshot{}, fmt.Errorf("%w%s", snapshot.ErrUnavailable, permit.denial)
 		}
 	}
 	snap, err := api.Read(ctx)

@@ -114,9 +114,9 @@ func (a *addition) attach(ctx context.Context, s snapshot.Snapshot, want plan.Re
 		return a.claim.Attach(ctx, want)
 	}
 	backoff, question := a.backoff(), subnetsQuestion(want.Subnets)
-	turn := backoff.admit(ctx, question)
-	defer turn.Release()
-	if turn.refused {
+	permit := backoff.admit(ctx, question)
+	defer permit.Release()
+	if permit.refused {
 		return retain.ErrFull
 	}
 	err := a.claim.Attach(ctx, want)
