@@ -26,7 +26,8 @@ func (e *AttachedError) Error() string {
 	if e.Here {
 		return fmt.Sprintf(`%s sandbox %.13q on node %q; wait for the kubelet to stop it, or use "crictl stopp"; if it is gone, run %q`, attached, old.ContainerID, old.Node, release)
 	}
-	return fmt.Sprintf("%s node %q; wait for the old pod to stop or, if that machine is off, delete its Node, taint it out-of-service, or run %q", attached, old.Node, release)
+	return fmt.Sprintf("%s node %q; wait for the old pod to stop or, if that machine is off, delete its Node, taint it node.kubernetes.io/out-of-service, or run %q",
+		attached, old.Node, release)
 }
 
 func keptUntil(r cluster.Retained, pools []selector.Pool) string {
