@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -66,12 +65,8 @@ func (a *API) fetch(ctx context.Context, patient bool) (_ Snapshot, err error) {
 	}
 	wanted := findName(a.conf.NodeName, a.kubeconfig)
 	node, err := client.Node(ctx, wanted.name)
-	if errors.Is(err, kube.ErrNoNode) || kube.HasStatus(err, http.StatusForbidden) {
-		// A kubelet's credential gets 403 for any Node but its own.
-		return Snapshot{}, fmt.Errorf("looking for Node %s: %w; if that name is wrong, set ipam.nodeName", wanted, err)
-	}
 	if err != nil {
-		return Snapshot{}, err
+		return Snapshot{}, a.blameName(wanted, err)
 	}
 	pools, err := client.Pools(ctx, kube.CCE{Namespace: a.conf.CCENamespace, NodeMaskSize: a.conf.CCENodeMaskSize})
 	if err != nil {

@@ -189,7 +189,7 @@ func TestInstallChangesNothingIfItsDryRunFails(t *testing.T) {
 		want     string
 	}{
 		"no such Node":              {args: as("ghost"), want: "no such Node"},
-		"another's Node":            {args: append(as("a"), "--node-name", "odd"), want: "403"},
+		"another's Node":            {args: append(as("a"), "--node-name", "odd"), want: `403 Forbidden for Node "odd"`},
 		"no permission":             {args: []string{"--kubeconfig", cp.UserKubeconfig(t, "nobody"), "--node-name", "a"}, want: "permission to get nodes"},
 		"winner has nothing":        {args: as("odd"), want: `pool "elsewhere"`},
 		"podCIDR outside podSubnet": {args: []string{"--set", "podSubnet=10.9.0.0/16"}, want: "outside ipam.podSubnet"},

@@ -112,7 +112,9 @@ func TestHostnameIsNotTheNodeName(t *testing.T) {
 
 	wantRefusal(t, newPlugin(t, admin, t.TempDir()), "a", types.ErrTryAgainLater, fmt.Sprintf("%q (the hostname)", strings.ToLower(hostname)), "ipam.nodeName")
 	wantRefusal(t, newPlugin(t, kubelet, t.TempDir()), "a", types.ErrTryAgainLater, `"node-b" (from the kubelet's certificate)`, "ipam.nodeName")
-	wantRefusal(t, newPlugin(t, kubelet, t.TempDir(), `"nodeName": "node-a"`), "a", types.ErrTryAgainLater, "403", "get nodes")
+	wantRefusal(t, newPlugin(t, kubelet, t.TempDir(), `"nodeName": "node-a"`), "a", types.ErrTryAgainLater,
+		`403 Forbidden for Node "node-a" (from ipam.nodeName)`, `belongs to Node "node-b"`)
+	wantRefusal(t, newPlugin(t, cp.UserKubeconfig(t, "nobody"), t.TempDir(), `"nodeName": "node-a"`), "a", types.ErrTryAgainLater, "403", "get nodes")
 	wantAdd(t, newPlugin(t, admin, t.TempDir(), `"nodeName": "node-a"`), "a", "10.244.1.17/24")
 }
 
