@@ -48,6 +48,7 @@ func (l Layout) widenServiceSubnet(ctx context.Context, j *job, name string, ins
 		return err
 	}
 
+	onDisk := []byte(d.text)
 	settings.setText(key, commaList(all))
 	d.set(ipamKey(key), string(settings[key]))
 	text, err := d.encode(nil)
@@ -61,5 +62,5 @@ func (l Layout) widenServiceSubnet(ctx context.Context, j *job, name string, ins
 	if err := dryRunInstalled(ctx, network); err != nil {
 		return err
 	}
-	return j.writeNetwork(l, target{name: name, base: d}, text, installed)
+	return j.writeNetwork(l, target{name: name, onDisk: onDisk, base: d}, text, installed)
 }
