@@ -250,7 +250,7 @@ endpoints: [{addresses: [192.168.77.70]}]
 	if got := s.awaitPodCIDRs(t, "a")[0].String(); got != "192.168.77.192/26" {
 		t.Errorf("got the podCIDR %s, which has a Node, the API server or an excluded gateway", got)
 	}
-	s.awaitEvent(t, "b", `stays clear of 192.168.77.2 (Node "a") and 2 more`)
+	s.awaitEvent(t, "b", `stays clear of 192.168.77.2 (Node "a"), 192.168.77.3 (Node "b"), 192.168.77.70 (the API server)`)
 	s.awaitPoolStatus(t, "lan", `conditions[?(@.type=="OverlapsNodes")].message`, `gives no block that overlaps 192.168.77.2 (Node "a")`)
 	s.awaitOutput(t, "2 1 1 True", "get", "ippools.ippool-ipam.io", "lan", "-o",
 		`jsonpath={.status.matchingNodes} {.status.blocksUsed} {.status.blocksTotal} {.status.conditions[?(@.type=="Valid")].status}`)

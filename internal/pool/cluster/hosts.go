@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"sort"
+	"strings"
 
 	"github.com/ippool-ipam/ippool-ipam/pkg/selector"
 )
@@ -97,13 +98,17 @@ func (h Hosts) Prefixes() []netip.Prefix {
 	return prefixes
 }
 
-// String names the first host and counts the rest, to keep a message short.
-func (h Hosts) String() string {
-	switch len(h) {
-	case 0:
-		return ""
-	case 1:
-		return h[0].String()
+// String names the first few, as a message must fit in an Event.
+func (h Hosts) String() string { return h.NameFirst(3) }
+
+// NameFirst names up to n hosts and counts the rest.
+func (h Hosts) NameFirst(n int) string {
+	var names []string
+	for _, host := range h[:min(len(h), n)] {
+		names = append(names, host.String())
 	}
-	return fmt.Sprintf("%s and %d more", h[0], len(h)-1)
+	if len(h) > n {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(h)-n)
+	}
+	return strings.Join(names, ", ")
 }

@@ -65,7 +65,7 @@ func (u inUse) prefixes() []netip.Prefix {
 // String names the links only if there is no host, as the node's own address is usually both.
 func (u inUse) String() string {
 	if len(u.hosts) > 0 {
-		return u.hosts.String()
+		return u.hosts.NameFirst(1) // An ADD's error has no room for more.
 	}
 	return brief(u.links, Link.String)
 }
