@@ -27,10 +27,14 @@ STRESS_SEED  ?=
 
 SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 0)
 
-GO_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false \
+# Every target compiles as a release does, so that all share one build cache.
+export CGO_ENABLED := 0
+export GOFLAGS     := $(shell go env GOFLAGS) -trimpath
+
+GO_BUILD = go build -buildvcs=false \
 	-ldflags '-s -w -X $(MODULE)/internal/version.stamp=$(VERSION)'
 # The test cache cannot see the sources of the programs that tests build.
-GO_TEST = go test -count=1 $(if $(filter 1,$(RACE)),-race) $(TESTFLAGS)
+GO_TEST = $(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test) -count=1 $(TESTFLAGS)
 GO_BENCH = go test -tags e2e -run '^$$' -timeout 60m -bench
 
 ARCHIVES = $(ARCHES:%=ippool-ipam-$(VERSION)-linux-%.tar.gz)
@@ -67,9 +71,10 @@ generate: ## Regenerate the CRDs and deep-copy code
 demo: ## Show the plugin at work in throwaway namespaces
 	@go run ./test/demo
 
+# The two longest packages come first and run side by side, as both mostly wait.
 e2e: ## Test against a real API server, the first release, a real cluster and the release archives
-	$(GO_TEST) -tags e2e -p 1 -timeout 40m \
-		./test/internal/controlplane/... ./test/apiserver/... ./test/upgrade/... ./test/chaos/... ./test/cluster/... ./test/release/...
+	$(GO_TEST) -tags e2e -p 2 -timeout 40m \
+		./test/cluster/... ./test/apiserver/... ./test/chaos/... ./test/upgrade/... ./test/internal/controlplane/... ./test/release/...
 
 stress: ## Kill, race and starve STRESS_CALLS calls, and put a cluster through faults; STRESS_SEED repeats a run
 	$(GO_TEST) -run Fault ./internal/lease ./internal/fsutil/diskmap
