@@ -56,6 +56,9 @@ install: build ## Install into CNI_BIN_DIR and BINDIR, under DESTDIR
 test: ## Run the tests that need only Go; RACE=1 adds the race detector
 	$(GO_TEST) ./...
 
+# golangci-lint caches findings by content but with absolute paths. At another path
+# it would not find their nolint comments, so each path has a cache of its own.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint$(CURDIR)
 lint: ## Run the pinned golangci-lint, actionlint and shellcheck
 	@scripts/install-tools golangci-lint actionlint
 	'$(TOOLS)/golangci-lint/bin/golangci-lint' run
@@ -74,7 +77,7 @@ demo: ## Show the plugin at work in throwaway namespaces
 # The two longest packages come first and run side by side, as both mostly wait.
 e2e: ## Test against a real API server, the first release, a real cluster and the release archives
 	$(GO_TEST) -tags e2e -p 2 -timeout 40m \
-		./test/cluster/... ./test/apiserver/... ./test/chaos/... ./test/upgrade/... ./test/internal/controlplane/... ./test/release/...
+		./test/cluster/... ./test/apiserver/... ./test/chaos/... ./test/upgrade/... ./test/internal/controlplane/... ./test/release/... ./test/layout/...
 
 stress: ## Kill, race and starve STRESS_CALLS calls, and put a cluster through faults; STRESS_SEED repeats a run
 	$(GO_TEST) -run Fault ./internal/lease ./internal/fsutil/diskmap
