@@ -77,7 +77,7 @@ demo: ## Show the plugin at work in throwaway namespaces
 # The two longest packages come first and run side by side, as both mostly wait.
 e2e: ## Test against a real API server, the first release, a real cluster and the release archives
 	$(GO_TEST) -tags e2e -p 2 -timeout 40m \
-		./test/cluster/... ./test/apiserver/... ./test/chaos/... ./test/upgrade/... ./test/internal/controlplane/... ./test/release/... ./test/layout/...
+		./test/cluster/... ./test/apiserver/... ./test/chaos/... ./test/upgrade/... ./test/internal/controlplane/... ./test/release/...
 
 stress: ## Kill, race and starve STRESS_CALLS calls, and put a cluster through faults; STRESS_SEED repeats a run
 	$(GO_TEST) -run Fault ./internal/lease ./internal/fsutil/diskmap

@@ -1,4 +1,4 @@
-// Package layout_test checks the tree itself: its imports, its manual and its lint.
+// Package layout_test checks the tree against the table in docs/architecture.md.
 package layout_test
 
 import (

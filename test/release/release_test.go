@@ -1,7 +1,8 @@
 //go:build e2e
 
 // Package release_test installs the product in each way that users do, outside
-// the checkout, and has it do its main job.
+// the checkout, and has it do its main job. It also checks that make lint works
+// wherever a checkout is.
 package release_test
 
 import (
